@@ -1,0 +1,103 @@
+"""Stop a run at the first bad output of its environment, before that reaches a loss or a checkpoint."""
+
+import traceback
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from lightning_rl.envs.protocol import BatchedEnv, Step, View
+from lightning_rl.envs.spaces import ACTION_MASK, choice_sizes, has_action_mask, space_tree
+from lightning_rl.envs.trees import leaves, map_tree
+from lightning_rl.errors import InputError, RunError
+
+
+def explain(error: Exception) -> str:
+    """An exception in one line, with the place that raised it, since no traceback is shown."""
+    if isinstance(error, InputError | RunError | ImportError):
+        return str(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
+
+
+def _check_array(what: str, array: np.ndarray, leading: tuple[int, ...], shape: tuple[int, ...] = ()) -> None:
+    if array.shape != leading + shape:
+        raise RunError(f"its {what} has shape {array.shape[len(leading) :]}, but should have shape {shape}")
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise RunError(f"its {what} holds NaN or infinity")
+
+
+def _check_observation(space: Space, array: np.ndarray, leading: tuple[int, ...]) -> None:
+    _check_array("observation", array, leading, space.shape or ())
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        index = (array - space.start).reshape(*leading, -1)
+        if ((index < 0) | (index >= choice_sizes(space))).any():
+            raise RunError(f"its observation lies outside {space}")
+
+
+def check_legal_action(action_space: Space, view: View) -> None:
+    """Refuse a view in which an agent must act but its mask forbids everything."""
+    flags = np.concatenate([leaf.reshape(*view.active.shape, -1) for leaf in leaves(view.observation[ACTION_MASK])], -1)
+    sizes = choice_sizes(action_space)
+    if not np.logical_or.reduceat(flags[view.active], sizes.cumsum() - sizes, axis=-1).all():
+        raise RunError(f"its {ACTION_MASK} allows no action")
+
+
+class CheckedEnv(BatchedEnv):
+    """Turns exceptions, NaNs and wrong shapes into a `RunError` that names the environment and the step."""
+
+    def __init__(self, env: BatchedEnv, name: str) -> None:
+        self.env, self.name = env, name
+        self.n_envs, self.groups = env.n_envs, env.groups
+        self.steps = 0
+        self._layouts = {name: space_tree(group.observation_space) for name, group in env.groups.items()}
+        self._masked = {name for name, (_, seen, done) in env.groups.items() if has_action_mask(seen, done)}
+
+    def reset(self, rows: np.ndarray) -> dict[str, View]:
+        try:
+            views = self.env.reset(rows)
+            for name, view in views.items():
+                self._check_view(name, view, len(rows), ended=False)
+        except Exception as error:
+            raise self._fault(f"in a reset after step {self.steps:,}", error) from error
+        return views
+
+    def step(self, actions: dict[str, np.ndarray]) -> Step:
+        self.steps += self.n_envs
+        try:
+            step = self.env.step(actions)
+            for name, outcome in step.outcomes.items():
+                _check_array("reward", outcome.reward, outcome.view.active.shape)
+                self._check_view(name, outcome.view, self.n_envs, ended=step.done)
+        except Exception as error:
+            if not all(np.isfinite(action).all() for action in actions.values()):
+                raise RunError("The agent's actions hold NaN: training diverged. Lower learning_rate.") from error
+            raise self._fault(f"at step {self.steps:,}", error) from error
+        return step
+
+    def _check_view(self, name: str, view: View, n_rows: int, ended: np.ndarray | bool) -> None:
+        leading = (n_rows, len(self.groups[name].agents))
+        map_tree(lambda space, array: _check_observation(space, array, leading), self._layouts[name], view.observation)
+        if name in self._masked:
+            must_act = view.active & ~np.reshape(ended, (-1, 1))
+            check_legal_action(self.groups[name].action_space, View(view.observation, must_act))
+
+    def _fault(self, when: str, error: Exception) -> RunError:
+        return RunError(f"The environment {self.name} failed {when}: {explain(error)}")
+
+    def seed(self, seeds: np.ndarray) -> None:
+        self.env.seed(seeds)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"steps": self.steps, "env": self.env.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.steps = state["steps"]
+        self.env.load_state_dict(state["env"])
+
+    def report(self, means: dict[str, Any]) -> dict[str, Any]:
+        return self.env.report(means)
+
+    def close(self) -> None:
+        self.env.close()

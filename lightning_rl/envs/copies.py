@@ -1,0 +1,100 @@
+"""A batch made of separate foreign simulators."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lightning_rl.envs.protocol import BatchedEnv, CannotRestore, Step, View
+from lightning_rl.envs.trees import leaves, map_tree
+
+LONGEST_REPLAY = 100_000
+"""Longer episodes cannot be restored. Without a limit, a task that never ends would fill the memory."""
+
+SUCCESS_KEYS = ("success", "is_success")
+
+
+class Copies(BatchedEnv):
+    """Seeds each episode and remembers its actions, so that a saved state is restored by playing them again.
+
+    Pickling is no way to save a simulator: Box2D, MuJoCo and mpe2 come back fresh, and unpickling runs code.
+    """
+
+    def __init__(self, simulators: Sequence[Any]) -> None:
+        self.simulators = simulators
+        self.n_envs = len(simulators)
+        self._seeders = [np.random.default_rng(row) for row in range(self.n_envs)]
+        self._episode_seeds = np.zeros(self.n_envs, np.int64)
+        self._ages = np.zeros(self.n_envs, np.int64)
+        self._recent_actions: list[dict[str, np.ndarray]] = []
+        self._latest: list[Any] = [None] * self.n_envs
+
+    @abstractmethod
+    def _reset_copy(self, row: int, seed: int) -> tuple[Any, ...]:
+        """Reset one simulator. Returns a tuple that `_views` understands."""
+
+    @abstractmethod
+    def _step_copy(self, row: int, actions: dict[str, np.ndarray]) -> tuple[Any, ...]:
+        """Step one simulator with its row of the actions. Returns a tuple that `_views` and `_step` understand."""
+
+    @abstractmethod
+    def _views(self, results: Sequence[tuple[Any, ...]]) -> dict[str, View]: ...
+
+    @abstractmethod
+    def _step(self, results: Sequence[tuple[Any, ...]]) -> Step: ...
+
+    def seed(self, seeds: np.ndarray) -> None:
+        self._seeders = [np.random.default_rng(seed) for seed in seeds]
+
+    def reset(self, rows: np.ndarray) -> dict[str, View]:
+        for row in rows:
+            self._episode_seeds[row], self._ages[row] = self._seeders[row].integers(2**31), 0
+            self._latest[row] = self._reset_copy(row, int(self._episode_seeds[row]))
+        del self._recent_actions[: max(len(self._recent_actions) - self._ages.max(), 0)]
+        return self._views([self._latest[row] for row in rows])
+
+    def step(self, actions: dict[str, np.ndarray]) -> Step:
+        if len(self._recent_actions) == LONGEST_REPLAY:
+            self._recent_actions.clear()
+        # A copy, because some simulators clip their action in place.
+        self._recent_actions.append({name: action.copy() for name, action in actions.items()})
+        self._ages += 1
+        self._latest = [self._step_copy(row, actions) for row in range(self.n_envs)]
+        return self._step(self._latest)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "seeders": [seeder.bit_generator.state for seeder in self._seeders],
+            "episode_seeds": self._episode_seeds.copy(),
+            "ages": self._ages.copy(),
+            "actions": {name: np.array([step[name] for step in self._recent_actions]) for name in self.groups},
+            "views": list(leaves(self._views(self._latest))),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for seeder, seeder_state in zip(self._seeders, state["seeders"], strict=True):
+            seeder.bit_generator.state = seeder_state
+        self._episode_seeds, self._ages = state["episode_seeds"].copy(), state["ages"].copy()
+        steps = zip(*state["actions"].values(), strict=True)
+        self._recent_actions = [dict(zip(state["actions"], step, strict=True)) for step in steps]
+        if self._ages.max() > len(self._recent_actions):
+            raise CannotRestore(f"an episode is longer than {LONGEST_REPLAY:,} steps")
+        try:
+            for row, age in enumerate(self._ages):
+                self._latest[row] = self._reset_copy(row, int(self._episode_seeds[row]))
+                for actions in self._recent_actions[len(self._recent_actions) - age :]:
+                    self._latest[row] = self._step_copy(row, map_tree(np.copy, actions))
+        except Exception as error:  # off its old path, a simulator may well reject an old action
+            raise CannotRestore(f"playing an episode's actions again raised {error!r}") from error
+        if not all(map(np.array_equal, leaves(self._views(self._latest)), state["views"])):
+            raise CannotRestore("the same seed and actions led to another observation")
+
+    def close(self) -> None:
+        for simulator in self.simulators:
+            simulator.close()
+
+
+def success_in(info: dict[str, Any]) -> float:
+    """Whether an episode's last info reports success, or NaN if it does not say."""
+    return next((float(info[key]) for key in SUCCESS_KEYS if key in info), np.nan)

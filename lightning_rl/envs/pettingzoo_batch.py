@@ -1,0 +1,92 @@
+"""PettingZoo parallel environments as a batch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pettingzoo import ParallelEnv
+
+from lightning_rl.envs.copies import Copies, success_in
+from lightning_rl.envs.protocol import Group, Outcome, Step, View
+from lightning_rl.envs.spaces import space_tree, stack_observations
+from lightning_rl.envs.trees import map_tree
+from lightning_rl.errors import InputError
+
+
+def _group_agents(env: ParallelEnv, share_weights: bool) -> dict[str, Group]:
+    """Agents share a group if their spaces and their names, less a final number, agree.
+
+    The names keep apart opponents, such as `adversary_0` and `agent_0`, that happen to have the same spaces.
+    """
+    if not getattr(env, "possible_agents", None):
+        raise InputError("a PettingZoo environment must list its possible_agents.")
+    kinds: list[tuple[Any, ...]] = []
+    members: dict[int, list[Any]] = {}
+    for agent in env.possible_agents:
+        team = str(agent).rstrip("0123456789") if share_weights else agent
+        kinds.append((team, env.observation_space(agent), env.action_space(agent)))
+        members.setdefault(kinds.index(kinds[-1]), []).append(agent)
+    return {str(agents[0]): Group(tuple(agents), *kinds[first][1:]) for first, agents in members.items()}
+
+
+class PettingZooBatch(Copies):
+    """Agents may leave early and join late. One that is absent is inactive, and observes zeros."""
+
+    def __init__(self, simulators: Sequence[ParallelEnv], share_weights: bool) -> None:
+        super().__init__(simulators)
+        self.groups = _group_agents(simulators[0], share_weights)
+        self._layouts = {name: space_tree(group.observation_space) for name, group in self.groups.items()}
+        self._blanks = map_tree(lambda space: np.zeros(space.shape) + getattr(space, "start", 0), self._layouts)
+        self._seats = {
+            agent: (name, index) for name, group in self.groups.items() for index, agent in enumerate(group.agents)
+        }
+
+    def _reset_copy(self, row: int, seed: int) -> tuple[Any, ...]:
+        observations, _ = self.simulators[row].reset(seed=seed)
+        return observations, set(self.simulators[row].agents)
+
+    def _step_copy(self, row: int, actions: dict[str, np.ndarray]) -> tuple[Any, ...]:
+        simulator = self.simulators[row]
+        moves = {agent: actions[self._seats[agent][0]][row, self._seats[agent][1]] for agent in simulator.agents}
+        observations, rewards, terminated, truncated, infos = simulator.step(moves)
+        rewards = {agent: rewards.get(agent, 0.0) for agent in moves}
+        # An agent that drops out with neither flag has no future either.
+        terminated = {
+            agent: terminated.get(agent) or (agent not in simulator.agents and not truncated.get(agent))
+            for agent in moves
+        }
+        active = {agent for agent in simulator.agents if not (terminated.get(agent) or truncated.get(agent))}
+        return observations, active, rewards, terminated, truncated, infos
+
+    def _views(self, results: Sequence[tuple[Any, ...]]) -> dict[str, View]:
+        views = {}
+        for name, group in self.groups.items():
+            observations = [
+                seen[agent] if agent in active else seen.get(agent, self._blanks[name])
+                for seen, active, *_ in results
+                for agent in group.agents
+            ]
+            stacked = stack_observations(self._layouts[name], observations)
+            views[name] = View(
+                map_tree(lambda leaf: leaf.reshape(len(results), len(leaf) // len(results), *leaf.shape[1:]), stacked),
+                np.array([[agent in result[1] for agent in group.agents] for result in results]),
+            )
+        return views
+
+    def _step(self, results: Sequence[tuple[Any, ...]]) -> Step:
+        _, active, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        outcomes = {}
+        for name, view in self._views(results).items():
+            agents = self.groups[name].agents
+            reward, *flags = (
+                np.array([[by_agent.get(agent, 0) for agent in agents] for by_agent in field], dtype)
+                for field, dtype in ((rewards, np.float64), (terminated, bool), (truncated, bool))
+            )
+            outcomes[name] = Outcome(view, reward, *flags)
+        done = np.array([not agents for agents in active])
+        metrics = {"success": np.array([self._mean_success(info) for info in infos])} if done.any() else {}
+        return Step(outcomes, done, metrics)
+
+    def _mean_success(self, infos: dict[Any, Any]) -> float:
+        successes = [success_in(info) for agent, info in infos.items() if agent in self._seats]
+        return float(np.mean(successes)) if successes else np.nan

@@ -1,0 +1,87 @@
+"""The one kind of environment that the rest of the library knows: many copies, many agents, arrays in and out."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space
+
+from lightning_rl.envs.trees import Tree
+
+
+class Group(NamedTuple):
+    """Agents with the same spaces, which share arrays and a policy."""
+
+    agents: tuple[Any, ...]
+    observation_space: Space
+    action_space: Space
+
+
+class View(NamedTuple):
+    """What a group's agents see, and which of them are to act. Both are [env, agent, ...]."""
+
+    observation: Tree
+    active: np.ndarray
+
+
+class Outcome(NamedTuple):
+    """What a step did to a group, as [env, agent, ...]. At an episode's end the view is the true last one."""
+
+    view: View
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
+class Step(NamedTuple):
+    """One step of all copies.
+
+    `done` is [env], and marks episodes that are over for every agent. Each of the `metrics` is [env] or [env, n], and
+    is read only where `done`. A NaN there means that the episode has no such figure.
+    """
+
+    outcomes: dict[str, Outcome]
+    done: np.ndarray
+    metrics: dict[str, np.ndarray]
+
+
+class CannotRestore(Exception):
+    """The environment could not be brought back to a saved state. It can still be reset."""
+
+
+class BatchedEnv(ABC):
+    """`n_envs` copies of an environment.
+
+    Nothing resets by itself, so no transition can join two episodes: the caller resets the copies that are done.
+    The caller keeps the arrays that it is given, so never write to one again.
+    """
+
+    n_envs: int
+    groups: dict[str, Group]
+
+    @abstractmethod
+    def seed(self, seeds: np.ndarray) -> None:
+        """Restart the random generators from `n_envs` integers."""
+
+    @abstractmethod
+    def reset(self, rows: np.ndarray) -> dict[str, View]:
+        """Start new episodes in these copies, and return the views of these copies alone."""
+
+    @abstractmethod
+    def step(self, actions: dict[str, np.ndarray]) -> Step:
+        """Apply each group's [env, agent, ...] actions. Those of inactive agents are ignored."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]:
+        """Everything that later steps depend on, as arrays and plain values."""
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Return to a saved state, or raise `CannotRestore`."""
+
+    def report(self, means: dict[str, Any]) -> dict[str, Any]:
+        """The figures of a test, from the means over its episodes. A task may derive more, and add its baselines."""
+        return means
+
+    def close(self) -> None:  # noqa: B027 (most environments hold nothing to release)
+        """Release simulators and processes."""

@@ -1,0 +1,115 @@
+"""From the name of an environment, as a config gives it, to a batch of it."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from importlib import import_module
+from pkgutil import resolve_name
+from typing import Any
+
+import gymnasium
+import pettingzoo
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from lightning_rl.envs.checks import CheckedEnv, explain
+from lightning_rl.envs.gymnasium_batch import GymnasiumBatch
+from lightning_rl.envs.pettingzoo_batch import PettingZooBatch
+from lightning_rl.envs.protocol import BatchedEnv
+from lightning_rl.envs.subprocesses import SubprocessBatch
+from lightning_rl.errors import InputError, suggestion
+
+
+@dataclass(frozen=True)
+class EnvRecipe:
+    """All that it takes to make an environment. The fields are explained in `Algorithm`."""
+
+    name: str
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    wrappers: Sequence[Any] = ()
+    n_workers: int = 0
+    share_weights: bool = True
+
+    def with_kwargs(self, changes: dict[str, Any]) -> "EnvRecipe":
+        return replace(self, kwargs=self.kwargs | changes)
+
+    def probe(self) -> CheckedEnv:
+        """One copy in this process, to read the spaces from."""
+        return replace(self, n_workers=0).make(1)
+
+    def make(self, n_envs: int) -> CheckedEnv:
+        source = None
+        try:
+            source = _find(self.name)
+            make = partial(self._make_here, source)
+            return CheckedEnv(
+                SubprocessBatch(make, n_envs, self.n_workers) if self.n_workers else make(n_envs), self.name
+            )
+        except Exception as error:
+            reason = explain(error)
+            if (unexpected := re.search(r"unexpected keyword argument '(\w+)'", reason)) and unexpected[
+                1
+            ] in self.kwargs:
+                reason = f"env_kwargs has no {unexpected[1]!r}.{suggestion(unexpected[1], _parameters(source))}"
+            raise InputError(f"Cannot make the environment {self.name}: {reason}") from error
+
+    def _make_here(self, source: EnvSpec | Callable[..., Any], n_envs: int) -> BatchedEnv:
+        creator = _creator(source)
+        if isinstance(creator, type) and issubclass(creator, BatchedEnv):
+            if self.wrappers:
+                raise InputError("env_wrappers wrap single environments, and this one is a batch.")
+            return creator(n_envs, **self.kwargs)  # type: ignore[call-arg]
+        if isinstance(source, EnvSpec):
+            time_limit = self.kwargs.get("max_episode_steps", source.max_episode_steps)
+            if hasattr(creator, "batch_class") and not self.wrappers and time_limit is None:
+                return creator.batch_class(n_envs, **(source.kwargs | self.kwargs))
+            creator = partial(gymnasium.make, source, disable_env_checker=True)  # `CheckedEnv` checks every step
+        simulators = [creator(**self.kwargs) for _ in range(n_envs)]
+        for wrapper in map(_wrapper, self.wrappers):
+            simulators = [wrapper(simulator) for simulator in simulators]
+        if isinstance(simulators[0], gymnasium.Env):
+            return GymnasiumBatch(simulators)
+        if isinstance(simulators[0], pettingzoo.ParallelEnv):
+            return PettingZooBatch(simulators, self.share_weights)
+        raise InputError(f"{type(simulators[0]).__name__} is neither a Gymnasium Env nor a PettingZoo ParallelEnv.")
+
+
+def _find(name: str) -> EnvSpec | Callable[..., Any]:
+    """Look up a Gymnasium or PettingZoo id, with an optional `module:` that registers it, or an import path."""
+    module, _, env_id = name.rpartition(":")
+    registrar = import_module(module) if module else None
+    if env_id in gymnasium.registry:
+        return gymnasium.registry[env_id]
+    if env_id in pettingzoo.parallel_registry:
+        return partial(pettingzoo.make, "parallel", pettingzoo.parallel_registry[env_id])
+    if hasattr(registrar, env_id) or re.fullmatch(r"\w+(\.\w+)+", name):
+        found = resolve_name(name)
+        return found.parallel_env if inspect.ismodule(found) else found
+    known = [*gymnasium.registry, *pettingzoo.parallel_registry]
+    in_a_namespace = [other for other in known if other.endswith(f"/{env_id}")]
+    hint = suggestion(in_a_namespace[0] if in_a_namespace else env_id, known)
+    raise InputError("no such id is registered." + (hint or f" If a module registers it, write my_module:{env_id}."))
+
+
+def _creator(source: EnvSpec | Callable[..., Any]) -> Any:
+    if not isinstance(source, EnvSpec):
+        return source
+    return load_env_creator(source.entry_point) if isinstance(source.entry_point, str) else source.entry_point
+
+
+def _parameters(source: Any) -> list[str]:
+    creator = _creator(source)
+    names = inspect.signature(getattr(creator, "batch_class", creator)).parameters
+    return [name for name in names if name not in ("n_envs", "args", "kwargs")]
+
+
+def _wrapper(given: Any) -> Callable[[Any], Any]:
+    """A wrapper, from itself, from its import path, or from a `class_path` with `init_args`."""
+    if isinstance(given, str):
+        return resolve_name(given)
+    if not isinstance(given, dict):
+        return given
+    if "class_path" not in given or given.keys() - {"class_path", "init_args"}:
+        raise InputError(f"an entry of env_wrappers takes class_path and init_args, not {', '.join(given)}.")
+    return partial(resolve_name(given["class_path"]), **given.get("init_args", {}))

@@ -1,0 +1,60 @@
+"""How values of Gymnasium spaces are laid out in arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from lightning_rl.envs.trees import Tree, leaves, map_tree
+from lightning_rl.errors import InputError
+
+ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+ACTION_MASK = "action_mask"
+
+
+def space_tree(space: Space) -> Tree:
+    """The space as a tree with the structure of its values, and a space of arrays at each leaf."""
+    if isinstance(space, spaces.Dict):
+        return {key: space_tree(subspace) for key, subspace in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(space_tree(subspace) for subspace in space.spaces)
+    if not isinstance(space, ARRAY_SPACES):
+        raise InputError(
+            f"{type(space).__name__} observations are not supported. "
+            "Use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them."
+        )
+    return space
+
+
+def storage_dtype(space: Space) -> np.dtype:
+    """A type that every torch device computes with. Bytes stay bytes, which keeps images small."""
+    dtype = np.dtype(space.dtype)
+    if dtype.kind == "f":
+        return np.dtype(np.float32)
+    return dtype if dtype.itemsize == 1 else np.dtype(np.int64)
+
+
+def stack_observations(layout: Tree, observations: Sequence[Any]) -> Tree:
+    """Copy observations into arrays with a new first axis. `layout` is their `space_tree`."""
+    return map_tree(lambda space, *values: np.array(values, storage_dtype(space)), layout, *observations)
+
+
+def choice_sizes(space: Space) -> np.ndarray:
+    """The number of values of each entry of a Discrete or MultiDiscrete space, flat."""
+    assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(np.int64)
+
+
+def has_action_mask(observation_space: Space, action_space: Space) -> bool:
+    """Whether observations carry a mask, which holds a flag for each value of each entry of the action."""
+    if not isinstance(observation_space, spaces.Dict) or ACTION_MASK not in observation_space.spaces:
+        return False
+    if not isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete):
+        raise InputError(f"{ACTION_MASK} needs Discrete or MultiDiscrete actions, not {type(action_space).__name__}.")
+    flags = sum(int(np.prod(leaf.shape)) for leaf in leaves(space_tree(observation_space[ACTION_MASK])))
+    if flags != choice_sizes(action_space).sum():
+        raise InputError(
+            f"{ACTION_MASK} has {flags} flags, but {action_space} needs {choice_sizes(action_space).sum()}."
+        )
+    return True

@@ -1,0 +1,112 @@
+"""A batch spread over worker processes, for simulators slow enough to pay for the messages."""
+
+import multiprocessing
+import random
+import signal
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from lightning_rl.envs.checks import explain
+from lightning_rl.envs.protocol import BatchedEnv, CannotRestore, Step, View
+from lightning_rl.envs.trees import Tree, map_tree
+from lightning_rl.errors import RunError
+
+
+def _serve(pipe: Connection, pickled_maker: bytes, n_envs: int) -> None:
+    # Ctrl-C and job schedulers signal the whole process group, and the parent still needs its workers to save.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    env = None
+    with suppress(EOFError, OSError):  # the parent has closed its end, or died
+        while True:
+            method, arguments = pipe.recv()
+            try:
+                env = env or cloudpickle.loads(pickled_maker)(n_envs)
+                if method == "seed":  # for simulators that draw from the global generators
+                    random.seed(int(arguments[0][0]))
+                    np.random.seed(arguments[0][0] % 2**32)  # noqa: NPY002
+                reply = env.groups if method == "groups" else getattr(env, method)(*arguments)
+            except Exception as error:
+                reply = error if isinstance(error, CannotRestore) else RunError(explain(error))
+            pipe.send(reply)
+    if env:
+        env.close()
+
+
+def _concatenate(parts: list[Tree]) -> Tree:
+    return map_tree(lambda *arrays: np.concatenate(arrays), *parts)
+
+
+class SubprocessBatch(BatchedEnv):
+    """Each worker holds a share of the copies, made by `make(n_envs)`."""
+
+    def __init__(self, make: Callable[[int], BatchedEnv], n_envs: int, n_workers: int) -> None:
+        self.n_envs = n_envs
+        self._shares = np.array_split(np.arange(n_envs), min(n_workers, n_envs))
+        self._pipes, self._processes = [], []
+        context = multiprocessing.get_context("spawn")  # forking a process that has threads or CUDA is unsafe
+        for share in self._shares:
+            pipe, far_end = context.Pipe()
+            process = context.Process(target=_serve, args=(far_end, cloudpickle.dumps(make), len(share)), daemon=True)
+            process.start()
+            far_end.close()
+            self._pipes.append(pipe)
+            self._processes.append(process)
+        # At exit multiprocessing sends SIGTERM, which the workers ignore, and then waits for them.
+        self._release = multiprocessing.util.Finalize(self, _stop, (self._pipes, self._processes), exitpriority=0)  # type: ignore[attr-defined]
+        self.groups = self._ask("groups", [()] * len(self._shares))[0]
+
+    def _ask(self, method: str, arguments: Iterable[tuple[Any, ...] | None]) -> list[Any]:
+        """Call a method in each worker whose arguments are not None."""
+        asked = [(pipe, given) for pipe, given in zip(self._pipes, arguments, strict=True) if given is not None]
+        try:
+            for pipe, given in asked:
+                pipe.send((method, given))
+            replies = [pipe.recv() for pipe, _ in asked]
+        except (EOFError, OSError) as error:
+            raise RunError("its worker process died") from error
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise reply
+        return replies
+
+    def seed(self, seeds: np.ndarray) -> None:
+        self._ask("seed", [(seeds[share],) for share in self._shares])
+
+    def reset(self, rows: np.ndarray) -> dict[str, View]:
+        own_rows = [np.flatnonzero(np.isin(share, rows)) for share in self._shares]
+        return _concatenate(self._ask("reset", [(own,) if len(own) else None for own in own_rows]))
+
+    def step(self, actions: dict[str, np.ndarray]) -> Step:
+        steps = self._ask("step", [({name: actions[name][share] for name in actions},) for share in self._shares])
+        # A worker in which no episode ended may leave its metrics out.
+        examples = {name: values[0] for step in steps for name, values in step.metrics.items()}
+        for step in steps:
+            for name in examples.keys() - step.metrics.keys():
+                step.metrics[name] = np.full((len(step.done), *examples[name].shape), np.nan)
+        return _concatenate(steps)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"workers": self._ask("state_dict", [()] * len(self._shares))}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._ask("load_state_dict", [(worker,) for worker in state["workers"]])
+
+    def report(self, means: dict[str, Any]) -> dict[str, Any]:
+        return self._ask("report", [(means,), *[None] * (len(self._shares) - 1)])[0]
+
+    def close(self) -> None:
+        self._release()
+
+
+def _stop(pipes: list[Connection], processes: list[multiprocessing.Process]) -> None:
+    for pipe in pipes:
+        pipe.close()
+    for process in processes:
+        process.join(timeout=5)
+        process.kill()

@@ -1,0 +1,24 @@
+"""Trees: arrays or tensors nested in dicts and tuples, as Dict and Tuple spaces nest them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+Tree: TypeAlias = Any
+
+
+def map_tree(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
+    """Apply a function to the matching leaves of trees. The first gives the structure, and its Nones stay None."""
+    if isinstance(tree, dict):
+        return {key: map_tree(function, branch, *[other[key] for other in others]) for key, branch in tree.items()}
+    if isinstance(tree, tuple):
+        branches = [map_tree(function, *matching) for matching in zip(tree, *others, strict=True)]
+        return tuple.__new__(type(tree), branches)  # also builds named tuples
+    return None if tree is None else function(tree, *others)
+
+
+def leaves(tree: Tree) -> Iterator[Any]:
+    if isinstance(tree, dict | tuple):
+        for branch in tree.values() if isinstance(tree, dict) else tree:
+            yield from leaves(branch)
+    elif tree is not None:
+        yield tree

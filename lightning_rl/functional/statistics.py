@@ -1,0 +1,25 @@
+"""Statistics over the entries that a validity mask keeps."""
+
+from torch import Tensor
+
+
+def check_same_shape(*tensors: Tensor) -> None:
+    """Refuse to broadcast: [B] minus [B, 1] is a [B, B] that trains, badly, without an error."""
+    if any(tensor.shape != tensors[0].shape for tensor in tensors):
+        raise ValueError(f"Expected tensors of one shape, got {[tuple(tensor.shape) for tensor in tensors]}.")
+
+
+def masked_mean(values: Tensor, valid: Tensor | None) -> Tensor:
+    """The mean of the valid entries, or 0 if there are none. A mask of None keeps all."""
+    if valid is None:
+        return values.mean()
+    check_same_shape(values, valid)
+    return values.where(valid, 0.0).sum() / valid.sum().clamp(min=1)
+
+
+def standardize(values: Tensor, valid: Tensor | None) -> Tensor:
+    """(x - mean) / std, with both taken over the valid entries. A lone value has no spread, and is kept."""
+    if values.numel() == 1:
+        return values
+    centred = values - masked_mean(values, valid)
+    return centred / (masked_mean(centred.square(), valid).sqrt() + 1e-8)
