@@ -1,0 +1,1 @@
+"""The collector, and the datasets built on it: rollouts, replay and evaluation episodes."""

@@ -1,0 +1,159 @@
+"""The one loop in which policies meet an environment, for training and for evaluation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_rl.data.tally import Tally
+from lightning_rl.data.transfer import to_device
+from lightning_rl.envs import BatchedEnv, Step
+from lightning_rl.envs.trees import Tree, map_tree
+from lightning_rl.networks import Batch, Policy
+from lightning_rl.networks.policy import acting
+
+
+@dataclass
+class _Agents:
+    """Where a group stands in its episodes. The arrays are [env, agent, ...]; the memory is [env * agent, n]."""
+
+    observation: Tree
+    active: np.ndarray
+    start: np.ndarray
+    took_part: np.ndarray
+    returns: np.ndarray
+    memory: Tensor | None
+
+
+class Collector:
+    """Steps an environment with a policy for each group, resets it, and tallies the finished episodes.
+
+    Attributes:
+        episodes: The figures of finished episodes. A return is the mean over the agents that took part.
+        quota: How many more episodes of each copy are to be tallied.
+        episode_limit: Ends episodes from outside. For evaluation only, as no step is marked truncated.
+    """
+
+    def __init__(
+        self, env: BatchedEnv, policies: Mapping[str, Policy], seed: np.random.SeedSequence, device: torch.device
+    ) -> None:
+        self.env, self.policies, self.device = env, policies, device
+        self.episodes = Tally()
+        self.quota = np.full(env.n_envs, np.inf)
+        self.episode_limit: int | None = None
+        self.rng = np.random.default_rng(seed)
+        self._noise = torch.Generator(device)
+        self.restart()
+
+    def restart(self) -> None:
+        """Drop the episodes under way, and start new ones."""
+        self.env.seed(self.rng.integers(2**63, size=self.env.n_envs))
+        self._reseed_noise()
+        self._lengths = np.zeros(self.env.n_envs, np.int64)
+        self._groups = {}
+        for name, (observation, active) in self.env.reset(np.arange(self.env.n_envs)).items():
+            memory = self.policies[name].blank_memory(active.size, self.device)
+            self._groups[name] = _Agents(observation, active, active, active.copy(), np.zeros(active.shape), memory)
+
+    def _reseed_noise(self) -> None:
+        # A torch generator's state fits only its own kind of device, so the NumPy one is the one that is saved.
+        self._noise.manual_seed(int(self.rng.integers(2**63)))
+
+    def collect(self, n_steps: int) -> dict[str, Batch]:
+        """The next steps of each group. The leaves are still NumPy arrays, except for the memory."""
+        self._reseed_noise()
+        with acting(self.policies.values()):
+            steps = [self.step() for _ in range(n_steps)]
+        return {name: _stack([step[name] for step in steps]) for name in self._groups}
+
+    def step(self, deterministic: bool = False) -> dict[str, tuple[Any, ...]]:
+        """Act once, inside `acting`. Returns the fields of a `Batch` for each group, without a time axis."""
+        decisions = {name: self._decide(name, agents, deterministic) for name, agents in self._groups.items()}
+        step = self.env.step({name: self.policies[name].head.for_env(decisions[name][0]) for name in decisions})
+        records = {}
+        for name, agents in self._groups.items():
+            (observation, active), reward, terminated, truncated = step.outcomes[name]
+            action, memory = decisions[name]
+            records[name] = (
+                *(agents.observation, action, reward, terminated, truncated, observation),
+                *(agents.start, agents.active, agents.memory, memory),
+            )
+            agents.returns += reward * agents.active
+            agents.took_part |= agents.active
+            agents.start = active > agents.active
+            agents.observation, agents.active, agents.memory = observation, active, memory
+        self._lengths += 1
+        done = step.done if self.episode_limit is None else step.done | (self._lengths >= self.episode_limit)
+        if len(rows := done.nonzero()[0]):
+            self._tally(rows[self.quota[rows] > 0], step)
+            self._reset(rows)
+        return records
+
+    def _decide(self, name: str, agents: _Agents, deterministic: bool) -> tuple[np.ndarray, Tensor | None]:
+        rows = map_tree(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), (agents.observation, agents.start))
+        observation, start = to_device(rows, self.device)
+        choice, memory = self.policies[name](observation, agents.memory, start)
+        action = (choice.mode() if deterministic else choice.sample(self._noise)).cpu().numpy()
+        return action.reshape(*agents.start.shape, *action.shape[1:]), memory
+
+    def _tally(self, rows: np.ndarray, step: Step) -> None:
+        self.quota[rows] -= 1
+        total = sum(agents.returns[rows].sum(1) for agents in self._groups.values())
+        self.episodes.add("return", total / sum(agents.took_part[rows].sum(1) for agents in self._groups.values()))
+        self.episodes.add("length", self._lengths[rows])
+        if self.episode_limit is not None:
+            self.episodes.add("cut_short", ~step.done[rows])
+        for name, values in step.metrics.items():
+            self.episodes.add(name, values[rows[step.done[rows]]])
+
+    def _reset(self, rows: np.ndarray) -> None:
+        def with_rows(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+            merged = old.copy()  # the old one is in a record, as the true last observation
+            merged[rows] = new
+            return merged
+
+        self._lengths[rows] = 0
+        for name, (observation, active) in self.env.reset(rows).items():
+            agents = self._groups[name]
+            agents.observation = map_tree(with_rows, agents.observation, observation)
+            agents.active = with_rows(agents.active, active)
+            agents.start[rows], agents.took_part[rows], agents.returns[rows] = active, active, 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state between two calls of `collect`."""
+        return {
+            "rng": self.rng.bit_generator.state,
+            "episodes": dict(self.episodes.sums),
+            "env": self.env.state_dict(),
+            "lengths": self._lengths.copy(),
+            "groups": {name: map_tree(_copy_to_host, vars(agents)) for name, agents in self._groups.items()},
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """After `CannotRestore`, the generator and the tally are back, and `restart` makes the collector usable."""
+        self.rng.bit_generator.state = state["rng"]
+        self.episodes = Tally(state["episodes"])
+        self.env.load_state_dict(state["env"])
+        self._lengths = state["lengths"].copy()
+        for name, saved in state["groups"].items():
+            self._groups[name] = agents = _Agents(**map_tree(np.copy, saved))
+            agents.memory = to_device(agents.memory, self.device)
+
+
+def _copy_to_host(leaf: np.ndarray | Tensor) -> np.ndarray:
+    return (leaf.cpu().numpy() if isinstance(leaf, Tensor) else leaf).copy()
+
+
+def _stack(records: list[tuple[Any, ...]]) -> Batch:
+    *fields, memories, next_memories = zip(*records, strict=True)
+    observation, action, reward, *rest, valid = (map_tree(lambda *steps: np.array(steps), *field) for field in fields)
+    memory = next_memory = None
+    if memories[0] is not None:
+        through_time = torch.stack([*memories, next_memories[-1]]).unflatten(1, valid.shape[1:])
+        memory, next_memory = through_time[:-1], through_time[1:]
+    return Batch._make(
+        (observation, action, reward.astype(np.float32), *rest, None if valid.all() else valid, memory, next_memory)
+    )

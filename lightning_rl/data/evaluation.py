@@ -1,0 +1,90 @@
+"""Evaluation episodes. They have environments and generators of their own, so they cannot disturb training."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.random import SeedSequence
+from pytorch_lightning.utilities.seed import isolate_rng
+
+from lightning_rl.data.collector import Collector
+from lightning_rl.data.seeding import Purpose, seed_global_generators, seed_sequence
+from lightning_rl.data.tally import Tally
+from lightning_rl.envs import BatchedEnv
+from lightning_rl.envs.recipe import EnvRecipe
+from lightning_rl.errors import check_count
+from lightning_rl.networks import Policy
+from lightning_rl.networks.policy import acting
+
+
+@dataclass
+class Evaluation:
+    """How an agent is scored.
+
+    Args:
+        episodes: Episodes for each figure of the final test.
+        deterministic: Take the likeliest action, and do not sample.
+        variants: More environments for the final test alone: a name for each, and its changes to `env_kwargs`.
+        validations: How often a run is scored on the way, which picks `best.ckpt`. With 0, training returns do.
+        validation_episodes: Episodes for each of those scores.
+        episode_limit: Steps after which an episode is cut short, so that a task without an end can be scored.
+    """
+
+    episodes: int | float = 100
+    deterministic: bool = True
+    variants: dict[str, dict[str, Any]] = field(default_factory=dict)
+    validations: int = 10
+    validation_episodes: int | float = 16
+    episode_limit: int | float = 30_000
+
+    def __post_init__(self) -> None:
+        for name in ("episodes", "validation_episodes", "episode_limit"):
+            setattr(self, name, check_count(f"evaluation.{name}", getattr(self, name)))
+        check_count("evaluation.validations", self.validations, low=0)
+
+
+@dataclass
+class Evaluator:
+    settings: Evaluation
+    recipe: EnvRecipe
+    policies: Mapping[str, Policy]
+    n_envs: int
+    seed: int
+    device: torch.device
+
+    def validate(self) -> dict[str, float]:
+        """Score on the training environment. Each time has the same episodes, so that the scores compare."""
+        seed = seed_sequence(self.seed, Purpose.VALIDATION)
+        with self._episodes(self.recipe, int(self.settings.validation_episodes), seed) as (tally, _):
+            return {f"val/{name}": mean for name, mean in tally.means().items()}
+
+    def test(self) -> dict[str, dict[str, Any]]:
+        """The final scores, on other episodes: `metrics`, their `standard_errors`, and `curves`."""
+        scores: dict[str, dict[str, Any]] = {"metrics": {}, "standard_errors": {}, "curves": {}}
+        variants = {"test": {}} | {f"test/{name}": changes for name, changes in self.settings.variants.items()}
+        for prefix, changes in variants.items():
+            seed = seed_sequence(self.seed, Purpose.TEST, *prefix.encode())
+            with self._episodes(self.recipe.with_kwargs(changes), int(self.settings.episodes), seed) as (tally, env):
+                for name, figure in env.report(tally.means() | tally.curves()).items():
+                    scores["curves" if isinstance(figure, list) else "metrics"][f"{prefix}/{name}"] = figure
+            scores["standard_errors"] |= {f"{prefix}/{name}": error for name, error in tally.standard_errors().items()}
+        return scores
+
+    @contextmanager
+    def _episodes(self, recipe: EnvRecipe, count: int, seed: SeedSequence) -> Iterator[tuple[Tally, BatchedEnv]]:
+        with isolate_rng(self.device.type == "cuda"), closing(recipe.make(min(self.n_envs, count))) as env:
+            env.name += " (in evaluation)"
+            seed_global_generators(seed)
+            collector = Collector(env, self.policies, seed, self.device)
+            # Taking the first episodes to finish would favour short ones, so each copy has its own quota.
+            collector.quota = np.bincount(np.arange(count) % env.n_envs).astype(float)
+            collector.episode_limit = int(self.settings.episode_limit)
+            with acting(self.policies.values()):
+                while collector.quota.any():
+                    collector.step(self.settings.deterministic)
+            if not collector.episodes.means()["cut_short"]:
+                del collector.episodes.sums["cut_short"]
+            yield collector.episodes, env

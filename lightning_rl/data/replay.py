@@ -1,0 +1,120 @@
+"""Stored experience, for the off-policy algorithms."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from lightning_rl.data.collector import Collector
+from lightning_rl.data.rounds import Pacing, RoundDataset
+from lightning_rl.data.transfer import to_device
+from lightning_rl.envs.trees import Tree, map_tree
+from lightning_rl.networks import Batch
+
+
+class Lookahead(NamedTuple):
+    """What followed each sampled step, as [1, sample, agent, ...]: its target is reward + discount * value."""
+
+    reward: Tensor
+    """The discounted sum over up to n steps."""
+    discount: Tensor
+    """Gamma to the power of the steps summed, or 0 if they end in a termination."""
+    observation: Tree
+
+
+class ReplayBuffer:
+    """A ring of one group's latest `capacity` steps, as [time, env, agent, ...] arrays in main memory."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.n_added = 0
+        self._steps: Any = None
+
+    def __len__(self) -> int:
+        return min(self.n_added, self.capacity)
+
+    def add(self, batch: Batch) -> None:
+        steps: Any = batch._replace(valid=np.ones_like(batch.start) if batch.valid is None else batch.valid)  # type: ignore[arg-type]
+        if self._steps is None:
+            self._steps = map_tree(lambda leaf: np.zeros((self.capacity, *leaf.shape[1:]), leaf.dtype), steps)
+        times = (self.n_added + np.arange(len(steps.start))) % self.capacity
+        map_tree(lambda ring, leaf: ring.__setitem__(times, leaf), self._steps, steps)
+        self.n_added += len(times)
+
+    def sample(self, size: int, n_steps: int, gamma: float, rng: np.random.Generator) -> tuple[Batch, Lookahead]:
+        """Uniform steps, as [1, size, agent, ...] arrays. A lookahead stops at an episode's end and at the newest step."""
+        steps = self._steps
+        n_envs, n_agents = steps.start.shape[1:]
+        age, env = np.divmod(rng.integers(len(self) * n_envs, size=(1, size)), n_envs)
+        time = (self.n_added - 1 - age) % self.capacity
+        batch = map_tree(lambda ring: ring[time, env], steps)
+        reward, terminated, observation, taken = batch.reward, batch.terminated, batch.next_observation, 1
+        if n_steps > 1:
+            ahead = np.arange(n_steps)[:, None]
+            times = (time + ahead) % self.capacity
+            stops = steps.terminated[times, env] | steps.truncated[times, env] | (ahead >= age)[..., None]
+            stops[-1] = True
+            taken = stops.argmax(0)[None] + 1
+            weights = np.where(ahead[..., None] < taken, gamma ** ahead[..., None], 0.0)
+            reward = (weights * steps.reward[times, env]).sum(0, keepdims=True).astype(np.float32)
+            last = ((time[..., None] + taken - 1) % self.capacity, env[..., None], np.arange(n_agents))
+            terminated, observation = map_tree(lambda ring: ring[last], (steps.terminated, steps.next_observation))
+        discount = np.where(terminated, 0.0, gamma**taken).astype(np.float32)
+        return batch._replace(valid=None) if batch.valid.all() else batch, Lookahead(reward, discount, observation)  # type: ignore[arg-type]
+
+    def cut_episodes(self) -> None:
+        """Mark the newest step as truncated, because what is added next belongs to other episodes."""
+        if self.n_added:
+            self._steps.truncated[(self.n_added - 1) % self.capacity] = True
+
+    def state_dict(self) -> dict[str, Any]:
+        """Views of the filled part, not copies: write them out before adding more."""
+        steps = map_tree(lambda ring: ring[: len(self)], self._steps)
+        return {"n_added": self.n_added, "steps": steps and steps._asdict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._steps, self.n_added = None, 0
+        if state["steps"]:
+            self.add(Batch(**state["steps"]))
+        self.n_added = state["n_added"]
+
+
+class Sampling(NamedTuple):
+    warm_up: int
+    """Steps that the buffers must hold of each copy before any is sampled."""
+    minibatches_per_round: int
+    size: int
+    n_steps: int
+    gamma: float
+
+
+class ReplayRound(NamedTuple):
+    fresh: dict[str, Batch]
+    """The steps just stored, as arrays."""
+    minibatches: Iterator[dict[str, tuple[Batch, Lookahead]]]
+    """On the training device. There are none during the warm-up."""
+
+
+class ReplayDataset(RoundDataset[ReplayRound]):
+    """A round stores a few fresh steps in each group's buffer, and then draws minibatches from them."""
+
+    def __init__(
+        self, collector: Collector, pacing: Pacing, buffers: dict[str, ReplayBuffer], sampling: Sampling
+    ) -> None:
+        super().__init__(collector, pacing)
+        self.buffers, self.sampling = buffers, sampling
+
+    def collect_round(self) -> ReplayRound:
+        fresh = self.collector.collect(self.pacing.steps_per_round)
+        for name, buffer in self.buffers.items():
+            buffer.add(fresh[name])
+        return ReplayRound(fresh, self._minibatches())
+
+    def _minibatches(self) -> Iterator[dict[str, tuple[Batch, Lookahead]]]:
+        warm_up, n_minibatches, size, n_steps, gamma = self.sampling
+        if all(buffer.n_added >= warm_up for buffer in self.buffers.values()):
+            for _ in range(n_minibatches):
+                rng = self.collector.rng
+                samples = {name: buffer.sample(size, n_steps, gamma, rng) for name, buffer in self.buffers.items()}
+                yield to_device(samples, self.collector.device)

@@ -1,0 +1,40 @@
+"""Independent random streams from one seed, and the state of the global generators."""
+
+import random
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import torch
+
+
+class Purpose(IntEnum):
+    TRAINING = 0
+    VALIDATION = 1
+    TEST = 2
+
+
+def seed_sequence(seed: int, purpose: Purpose, *more: int) -> np.random.SeedSequence:
+    """A stream for one purpose and rank. Adding the rank to the seed would make neighbouring seeds share episodes."""
+    return np.random.SeedSequence(seed, spawn_key=(purpose, *more))
+
+
+def seed_global_generators(seed: np.random.SeedSequence) -> None:
+    """Nothing here draws from them, but dropout and some foreign environments do."""
+    for_python, for_numpy, for_torch = seed.spawn(1)[0].generate_state(3).tolist()
+    random.seed(for_python)
+    np.random.seed(for_numpy)  # noqa: NPY002
+    torch.manual_seed(for_torch)
+
+
+def global_generator_states(device: torch.device) -> dict[str, Any]:
+    states = {"python": random.getstate(), "numpy": np.random.get_state(), "torch": torch.get_rng_state()}  # noqa: NPY002
+    return states | ({"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {})
+
+
+def restore_global_generators(states: dict[str, Any], device: torch.device) -> None:
+    random.setstate(states["python"])
+    np.random.set_state(states["numpy"])  # noqa: NPY002
+    torch.set_rng_state(states["torch"])
+    if "cuda" in states and device.type == "cuda":
+        torch.cuda.set_rng_state(states["cuda"], device)

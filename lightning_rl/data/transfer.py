@@ -1,0 +1,35 @@
+"""From the environment's arrays to the network's tensors."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_rl.envs.trees import Tree, leaves, map_tree
+
+ALIGNMENT = 8
+
+
+def to_device(tree: Tree, device: torch.device) -> Tree:
+    """The tree with its arrays as tensors on a device. On the CPU they share their memory."""
+    if device.type == "cpu":
+        return map_tree(lambda leaf: torch.from_numpy(leaf) if isinstance(leaf, np.ndarray) else leaf, tree)
+    return upload_packed(tree, device)
+
+
+def upload_packed(tree: Tree, device: torch.device) -> Tree:
+    """Send all arrays as one block of bytes: a transfer costs far more for being made than for its size."""
+    sizes = [-(-leaf.nbytes // ALIGNMENT) * ALIGNMENT for leaf in leaves(tree) if isinstance(leaf, np.ndarray)]
+    block = torch.empty(sum(sizes), dtype=torch.uint8)
+
+    def views_into(memory: Tensor) -> Tree:
+        parts = iter(memory.split(sizes))
+
+        def view(leaf: np.ndarray | Tensor) -> Tensor:
+            if isinstance(leaf, Tensor):
+                return leaf
+            return next(parts)[: leaf.nbytes].view(getattr(torch, leaf.dtype.name)).view(leaf.shape)
+
+        return map_tree(view, tree)
+
+    map_tree(lambda leaf, part: leaf is part or np.copyto(part.numpy(), leaf), tree, views_into(block))
+    return views_into(block.to(device))

@@ -1,0 +1,27 @@
+"""The experience that networks are trained on."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from lightning_rl.envs.trees import Tree
+
+
+class Batch(NamedTuple):
+    """Consecutive steps of one group of agents. Every leaf is [time, env, agent, ...]."""
+
+    observation: Tree
+    action: Tensor
+    """As the policy sampled it: before any offset, scaling or clipping for the environment."""
+    reward: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    next_observation: Tree
+    """What the action led to, also where the episode ended."""
+    start: Tensor
+    """Marks the first step of an agent's episode."""
+    valid: Tensor | None
+    """Marks the agents that were present. None if all were, which spares the losses the masking."""
+    memory: Tensor | None = None
+    """The policy's memory before the step, or None for a feed-forward policy."""
+    next_memory: Tensor | None = None

@@ -1,0 +1,117 @@
+"""Encoders turn observations into feature vectors."""
+
+import math
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor, nn
+
+from lightning_rl.envs.spaces import choice_sizes, space_tree
+from lightning_rl.envs.trees import Tree, leaves, map_tree
+from lightning_rl.errors import check_count
+from lightning_rl.networks.batch import Batch
+
+
+class Encoder(nn.Module):
+    """Maps [row, ...] observations, nested as their space is, to [row, n_features] floats.
+
+    A subclass takes the observation space as its first argument, sets `n_features`, and defines `forward`.
+    """
+
+    n_features: int
+
+    def forward_with_losses(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        """The features of a batch with [row, ...] leaves, and any weighted losses for the algorithm to add and log."""
+        return self(batch.observation), {}
+
+
+class SpaceEncoder(Encoder):
+    """The default: vectors as they are, discrete values one-hot, images through a CNN, and all of it side by side.
+
+    Args:
+        image_features: The width of an image's features.
+    """
+
+    def __init__(self, observation_space: Space, image_features: int = 256) -> None:
+        super().__init__()
+        self.layout = space_tree(observation_space)
+        image_features = check_count("image_features", image_features)
+        parts = [_leaf_encoder(space, image_features) for space in leaves(self.layout)]
+        self.parts = nn.ModuleList(parts)
+        self.n_features = sum(part.n_features for part in parts)
+
+    def forward(self, observation: Tree) -> Tensor:
+        if isinstance(observation, Tensor):
+            return next(iter(self.parts)).forward(observation)
+        in_space_order = leaves(map_tree(lambda _, leaf: leaf, self.layout, observation))
+        return torch.cat([part(leaf) for part, leaf in zip(self.parts, in_space_order, strict=True)], dim=1)
+
+
+def is_image(space: Space) -> bool:
+    """Whether a space is a Box of bytes with two sides of at least 8, or of anything with channels as well."""
+    if not isinstance(space, spaces.Box) or not 2 <= len(space.shape) <= 4 or sorted(space.shape)[-2] < 8:
+        return False
+    return len(space.shape) > 2 or space.dtype == np.uint8
+
+
+def _leaf_encoder(space: Space, image_features: int) -> Encoder:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return _OneHot(space)
+    return _Image(space, image_features) if is_image(space) else _Vector(space)  # type: ignore[arg-type]
+
+
+class _Vector(Encoder):
+    def __init__(self, space: Space) -> None:
+        super().__init__()
+        self.n_features = math.prod(space.shape or ())
+
+    def forward(self, observation: Tensor) -> Tensor:
+        return observation.reshape(len(observation), -1).float()
+
+
+class _OneHot(Encoder):
+    first_column: Tensor
+
+    def __init__(self, space: spaces.Discrete | spaces.MultiDiscrete) -> None:
+        super().__init__()
+        sizes = choice_sizes(space)
+        self.n_features = int(sizes.sum())
+        first_column = torch.from_numpy(sizes.cumsum() - sizes - np.ravel(space.start).astype(np.int64))
+        self.register_buffer("first_column", first_column, persistent=False)
+
+    def forward(self, observation: Tensor) -> Tensor:
+        columns = observation.reshape(len(observation), -1) + self.first_column
+        return torch.zeros(len(columns), self.n_features, device=columns.device).scatter_(1, columns, 1.0)
+
+
+class _Image(Encoder):
+    """The CNN of Mnih et al. (2015), or a finer one for pictures too small for its strides.
+
+    Channels may come first or last: the shorter end is taken. Stacked frames count as more channels.
+    """
+
+    def __init__(self, space: spaces.Box, n_features: int) -> None:
+        super().__init__()
+        self.n_features = n_features
+        shape = space.shape
+        self.channels_last = len(shape) > 2 and shape[-1] < shape[-3]
+        self.sides = shape[-3:-1] if self.channels_last else shape[-2:]
+        low, high = float(space.low.min()), float(space.high.max())
+        # Huge bounds only say "any number", and scaling by them would wipe the picture out.
+        self.low, self.span = (low, high - low) if 0 < high - low < 2**16 else (0.0, 1.0)
+        channels = math.prod(shape) // math.prod(self.sides)
+        plan = (
+            ((32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)) if min(self.sides) >= 36 else ((16, 3, 1, 1), (32, 3, 2, 1))
+        )
+        self.layers = nn.Sequential()
+        width = channels
+        for next_width, kernel, stride, padding in plan:
+            self.layers.extend(nn.Sequential(nn.Conv2d(width, next_width, kernel, stride, padding), nn.ReLU()))
+            width = next_width
+        flat = self.layers(torch.zeros(1, channels, *self.sides)).numel()
+        self.layers.extend(nn.Sequential(nn.Flatten(), nn.Linear(flat, n_features), nn.ReLU()))
+
+    def forward(self, observation: Tensor) -> Tensor:
+        image = observation.movedim(-1, -3) if self.channels_last else observation
+        return self.layers((image.reshape(len(image), -1, *self.sides).float() - self.low) / self.span)

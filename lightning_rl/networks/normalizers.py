@@ -1,0 +1,94 @@
+"""Running statistics of observations and returns. They change only when told to, so evaluation cannot move them."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor, nn
+
+from lightning_rl.envs.spaces import space_tree
+from lightning_rl.envs.trees import Tree, leaves, map_tree
+from lightning_rl.networks.batch import Batch
+from lightning_rl.networks.encoders import is_image
+
+SumOverRanks = Callable[[Tensor], Tensor]
+CLIP = 10.0
+
+
+class RunningMoments(nn.Module):
+    """The mean and variance of all values seen so far on all ranks (Chan et al. 1979)."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, shape: tuple[int, ...] = ()) -> None:
+        super().__init__()
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("variance", torch.ones(shape))
+
+    def update(self, values: Tensor, valid: Tensor | None, sum_over_ranks: SumOverRanks) -> None:
+        """Take in [time, env, agent, ...] values."""
+        values = (values.flatten(0, 2) if valid is None else values[valid]).float()
+        count = sum_over_ranks(torch.tensor(len(values), device=values.device))
+        if count == 0:
+            return
+        mean = sum_over_ranks(values.sum(0)) / count
+        variance = sum_over_ranks((values - mean).square().sum(0)) / count
+        self.count += count
+        share, shift = count / self.count, mean - self.mean
+        self.variance.copy_(self.variance.lerp(variance, share) + share * (1 - share) * shift.square())
+        self.mean.lerp_(mean, share)
+
+    def scale(self, values: Tensor) -> Tensor:
+        return (values * (self.variance + 1e-8).rsqrt()).clamp(-CLIP, CLIP)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.scale(values - self.mean)
+
+
+class ObservationNormalizer(nn.Module):
+    """Standardises each entry of the Box parts of an observation. Images have their declared bounds for that."""
+
+    def __init__(self, observation_space: Space) -> None:
+        super().__init__()
+        self.moments = nn.ModuleList()
+        self.index_of_leaf = map_tree(self._add_moments, space_tree(observation_space))
+
+    def _add_moments(self, space: Space) -> int:
+        """The index of the leaf's statistics, or -1 if it needs none."""
+        if not isinstance(space, spaces.Box) or is_image(space):
+            return -1
+        self.moments.append(RunningMoments(space.shape))
+        return len(self.moments) - 1
+
+    def forward(self, observation: Tree) -> Tree:
+        return map_tree(lambda at, leaf: leaf if at < 0 else self.moments[at](leaf), self.index_of_leaf, observation)
+
+    def update(self, observation: Tree, valid: Tensor | None, sum_over_ranks: SumOverRanks) -> None:
+        tracked = map_tree(lambda at, leaf: None if at < 0 else leaf, self.index_of_leaf, observation)
+        for moments, leaf in zip(self.moments, leaves(tracked), strict=True):
+            cast(RunningMoments, moments).update(leaf, valid, sum_over_ranks)
+
+
+class RewardScaler(nn.Module):
+    """Divides one group's rewards by the running standard deviation of their discounted sum (Engstrom et al. 2020)."""
+
+    def __init__(self, gamma: float) -> None:
+        super().__init__()
+        self.gamma = gamma
+        self.moments = RunningMoments()
+        self.running_sum: Any = 0.0
+        """[env, agent] after the first update. It differs between ranks, so it is not a buffer."""
+
+    def update(self, batch: Batch, sum_over_ranks: SumOverRanks) -> None:
+        sums = []
+        for reward, kept in zip(batch.reward, self.gamma * ~batch.start, strict=True):
+            self.running_sum = reward + kept * self.running_sum
+            sums.append(self.running_sum)
+        self.moments.update(torch.stack(sums), batch.valid, sum_over_ranks)
+
+    def forward(self, reward: Tensor) -> Tensor:
+        return self.moments.scale(reward)

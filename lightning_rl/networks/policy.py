@@ -1,0 +1,90 @@
+"""What all policies share: the way from observations to features."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import torch
+from gymnasium import Space
+from torch import Tensor, nn
+
+from lightning_rl.envs.spaces import ACTION_MASK, has_action_mask
+from lightning_rl.envs.trees import Tree, leaves, map_tree
+from lightning_rl.networks.batch import Batch
+from lightning_rl.networks.distributions import Choice
+from lightning_rl.networks.encoders import Encoder, SpaceEncoder
+from lightning_rl.networks.heads import Head
+from lightning_rl.networks.memory import Memory
+from lightning_rl.networks.normalizers import ObservationNormalizer
+
+
+class Policy(nn.Module):
+    """Acts for one group of agents.
+
+    Args:
+        encoder: Turns observations into features.
+        normalize_observations: Standardise Box observations by their running mean and variance.
+    """
+
+    head: Head
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        encoder: Callable[[Space], Encoder] = SpaceEncoder,
+        normalize_observations: bool = False,
+    ) -> None:
+        super().__init__()
+        self.masked = has_action_mask(observation_space, action_space)
+        self.normalizer = ObservationNormalizer(observation_space) if normalize_observations else None
+        self.encoder = encoder(observation_space)
+        self.memory: Memory | None = None
+
+    def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Choice, Tensor | None]:
+        """One step for [row, ...] agents: how each would choose, and its next memory."""
+        raise NotImplementedError
+
+    def blank_memory(self, n_rows: int, device: torch.device) -> Tensor | None:
+        return None if self.memory is None else torch.zeros(n_rows, self.memory.state_size, device=device)
+
+    def legal_actions(self, observation: Tree, leading: tuple[int, ...]) -> Tensor | None:
+        if not self.masked:
+            return None
+        return torch.cat([leaf.reshape(*leading, -1) for leaf in leaves(observation[ACTION_MASK])], dim=-1) != 0
+
+    def features(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Tensor, Tensor | None]:
+        """One step: [row, n] features, and the next memory."""
+        features = self.encode(observation)
+        return (features, None) if memory is None else self.memory(features, memory, start)  # type: ignore[misc]
+
+    def encode(self, observation: Tree) -> Tensor:
+        return self.encoder(observation if self.normalizer is None else self.normalizer(observation))
+
+    def batch_features(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        """Many steps: [time * env * agent, n] features, computed through time, and the encoder's own losses."""
+        rows = map_tree(lambda leaf: leaf.flatten(0, 2), batch)
+        if self.normalizer is not None:
+            rows = rows._replace(
+                observation=self.normalizer(rows.observation), next_observation=self.normalizer(rows.next_observation)
+            )
+        features, losses = self.encoder.forward_with_losses(rows)
+        if self.memory is not None and batch.memory is not None:
+            start = batch.start.flatten(1)
+            features = self.memory.unroll(features.view(*start.shape, -1), batch.memory[0].flatten(0, 1), start)
+            features = features.flatten(0, 1)
+        return features, losses
+
+
+@contextmanager
+def acting(policies: Iterable[Policy]) -> Iterator[None]:
+    """No gradients, and no dropout or batch statistics."""
+    # `train` and `eval` go through `Module.__setattr__`, which is slow beside a round of a few steps.
+    training = [vars(module) for policy in policies for module in policy.modules() if module.training]
+    for attributes in training:
+        attributes["training"] = False
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for attributes in training:
+            attributes["training"] = True
