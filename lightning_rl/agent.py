@@ -1,0 +1,94 @@
+"""A trained agent, outside any Trainer."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_rl.algorithms import Algorithm
+from lightning_rl.data.transfer import to_device
+from lightning_rl.envs import View
+from lightning_rl.envs.checks import check_legal_action
+from lightning_rl.envs.single_agent import SOLE_GROUP
+from lightning_rl.envs.spaces import space_tree, stack_observations
+from lightning_rl.envs.trees import leaves
+from lightning_rl.errors import InputError, RunError
+from lightning_rl.runs.checkpoint_file import get_state, read_checkpoint
+from lightning_rl.runs.description import rebuild
+from lightning_rl.runs.trust import vetted
+
+
+class Agent:
+    """Acts with a model's policies, one observation at a time.
+
+    Args:
+        model: A trained algorithm. It is put in evaluation mode.
+        seed: For sampled actions. By default they differ each time.
+    """
+
+    def __init__(self, model: Algorithm, seed: int | None = None) -> None:
+        self.model = model.eval()
+        self._generator = torch.Generator(model.device).manual_seed(int(np.random.default_rng(seed).integers(2**63)))
+        self._group_of = {agent: name for name, group in model.groups.items() for agent in group.agents}
+        self._layouts = {name: space_tree(group.observation_space) for name, group in model.groups.items()}
+
+    def predict(self, observation: Any, state: Any = None, deterministic: bool = True) -> tuple[Any, Any]:
+        """An action that `env.step` takes, and the state to pass with the episode's next observation.
+
+        `state=None` starts an episode. For a PettingZoo environment all four are dicts keyed by agent.
+        """
+        if SOLE_GROUP in self._group_of:
+            return self._act(SOLE_GROUP, observation, state, deterministic)
+        if not isinstance(observation, dict) or not observation.keys() & self._group_of.keys():
+            raise InputError(f"The observation must be a dict keyed by agent: {', '.join(map(str, self._group_of))}.")
+        actions, states = {}, dict(state or {})
+        for agent, seen in observation.items():
+            if agent in self._group_of:
+                actions[agent], states[agent] = self._act(self._group_of[agent], seen, states.get(agent), deterministic)
+        return actions, states
+
+    @torch.no_grad()
+    def _act(self, group: str, observation: Any, memory: Tensor | None, deterministic: bool) -> tuple[Any, Any]:
+        policy, (_, observation_space, action_space) = self.model.policies[group], self.model.groups[group]
+        device = self._generator.device
+        try:
+            row = stack_observations(self._layouts[group], [observation])
+            if not all(np.isfinite(leaf).all() for leaf in leaves(row)):
+                raise RunError("it holds NaN or infinity")
+            if policy.masked and group == SOLE_GROUP:  # with several agents, one that has left still observes
+                check_legal_action(action_space, View(row, np.ones((1, 1), bool)))
+            # Shapes are left to the network to check, since some networks take any size of grid.
+            inputs, start = to_device((row, np.array([memory is None])), device)
+            choice, memory = policy(inputs, policy.blank_memory(1, device) if memory is None else memory, start)
+        except (ValueError, TypeError, LookupError, RuntimeError) as error:
+            raise InputError(f"predict takes one observation of {observation_space}, but: {error}") from error
+        action = choice.mode() if deterministic else choice.sample(self._generator)
+        return policy.head.for_env(action.cpu().numpy())[0], memory
+
+
+def load_weights(model: Algorithm, checkpoint: dict[str, Any]) -> None:
+    model.on_load_checkpoint(checkpoint)
+    try:
+        model.load_state_dict(checkpoint["state_dict"])
+    except RuntimeError as error:
+        first_cause = str(error).splitlines()[1].strip()
+        raise InputError(f"The checkpoint's weights do not fit this environment or policy: {first_cause}") from error
+
+
+def load(path: str | Path, trust: bool = False, device: str | torch.device = "cpu", seed: int | None = None) -> Agent:
+    """The agent in a checkpoint.
+
+    Args:
+        path: The checkpoint file.
+        trust: Let the checkpoint name classes and environments from outside this library, and so run their code.
+        device: Where the networks run.
+        seed: For sampled actions.
+    """
+    checkpoint = read_checkpoint(path)
+    config = vetted({"model": get_state(checkpoint)["config"]["model"]}, trust)
+    with torch.random.fork_rng(devices=[]):  # the first weights are thrown away, and should not cost the caller's seed
+        model = rebuild(config["model"])
+    load_weights(model, checkpoint)
+    return Agent(model.to(device), seed)

@@ -1,0 +1,46 @@
+"""Advantage actor-critic: the synchronous form of Mnih et al. (2016)."""
+
+from typing import Any
+
+from lightning_rl.algorithms.base import Loss
+from lightning_rl.algorithms.on_policy import OnPolicyAlgorithm, Targets
+from lightning_rl.algorithms.schedules import Schedule, as_schedule
+from lightning_rl.errors import check_number
+from lightning_rl.functional import masked_mean, policy_gradient_loss, standardize, value_loss
+from lightning_rl.networks import Batch, Prediction
+
+
+class A2C(OnPolicyAlgorithm):
+    """One update on each short rollout.
+
+    Args:
+        n_steps: Steps of each copy in a rollout.
+        ent_coef: The weight of the entropy bonus. A number or a schedule.
+        vf_coef: The weight of the critic's loss.
+        normalize_advantage: Standardise the advantages of each rollout.
+    """
+
+    def __init__(
+        self,
+        env: str,
+        *,
+        n_steps: int = 8,
+        ent_coef: float | Schedule = 0.0,
+        vf_coef: float = 0.5,
+        normalize_advantage: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(env, n_steps=n_steps, batch_size=None, n_epochs=1, **kwargs)
+        self.schedules["ent_coef"] = as_schedule("ent_coef", ent_coef)
+        self.vf_coef = check_number("vf_coef", vf_coef)
+        self.normalize_advantage = normalize_advantage
+
+    def loss(self, batch: Batch, prediction: Prediction, targets: Targets) -> Loss:
+        valid = batch.valid
+        advantage = standardize(targets.advantage, valid) if self.normalize_advantage else targets.advantage
+
+        policy = policy_gradient_loss(prediction.distribution.log_prob(batch.action), advantage, valid)
+        value = value_loss(prediction.value, targets.returns, valid)
+        entropy = masked_mean(prediction.distribution.entropy(), valid)
+        total = policy + self.vf_coef * value - self.scheduled("ent_coef") * entropy
+        return Loss(total, {"policy": policy, "value": value, "entropy": entropy})

@@ -1,0 +1,168 @@
+"""What every algorithm shares: its policies, optimiser and schedules, and the step that trains them."""
+
+import inspect
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+from gymnasium import Space
+from torch import Tensor, nn
+from torch.optim import Adam, Optimizer
+
+from lightning_rl.algorithms.experiment import Experiment
+from lightning_rl.algorithms.schedules import Schedule, as_schedule
+from lightning_rl.data.rounds import Pacing
+from lightning_rl.data.transfer import to_device
+from lightning_rl.errors import InputError, check_number
+from lightning_rl.networks import Batch, Policy
+from lightning_rl.networks.normalizers import RewardScaler
+
+STEPS_PER_ITEM = 256
+"""The fewest environment steps that are worth the overhead of a Lightning step."""
+
+
+class Loss(NamedTuple):
+    total: Tensor
+    """What is minimised."""
+    logged: dict[str, Tensor]
+    """Numbers whose means go to the metrics, under `loss/`."""
+
+    def plus(self, terms: dict[str, Tensor]) -> "Loss":
+        return Loss(sum(terms.values(), self.total), self.logged | terms)
+
+
+class Algorithm(Experiment):
+    """Trains in rounds: its dataset collects `steps_per_round` steps of each copy, and `learn` updates the policies.
+
+    Args:
+        policy: Makes the policy of a group of agents from its observation and action spaces.
+        learning_rate: A number, or a schedule: `{start: 1e-3, end: 1e-4}`.
+        gamma: The discount.
+        max_grad_norm: Gradients are scaled down to this norm. Null leaves them alone.
+        normalize_rewards: Scale rewards by the running deviation of the return. Logged returns stay unscaled.
+        optimizer_class: Any torch optimiser.
+        optimizer_kwargs: Its arguments, other than the rate.
+    """
+
+    fixed_on_resume = (
+        *Experiment.fixed_on_resume,
+        "policy",
+        "normalize_rewards",
+        "optimizer_class",
+        "optimizer_kwargs",
+    )
+    steps_per_round: int
+
+    def __init__(
+        self,
+        env: str,
+        *,
+        policy: Callable[[Space, Space], Policy],
+        learning_rate: float | Schedule,
+        gamma: float = 0.99,
+        max_grad_norm: float | None = 0.5,
+        normalize_rewards: bool = False,
+        optimizer_class: type[Optimizer] = Adam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(env, **kwargs)
+        self.automatic_optimization = False
+        self.schedules = {"learning_rate": as_schedule("learning_rate", learning_rate)}
+        self.gamma = check_number("gamma", gamma, 0, 1)
+        self.max_grad_norm = None if max_grad_norm is None else check_number("max_grad_norm", max_grad_norm)
+        self.optimizer_class, self.optimizer_kwargs = optimizer_class, optimizer_kwargs or {}
+        if "lr" in self.optimizer_kwargs:
+            raise InputError("optimizer_kwargs cannot hold lr. Set learning_rate.")
+        self.build_policies(policy)
+        self.reward_scalers = nn.ModuleList(RewardScaler(self.gamma) for _ in self.groups if normalize_rewards)
+        self._logged: list[dict[str, Tensor]] = []
+
+    def learn(self, experience: Any) -> None:
+        """Update the policies from one round of the dataset."""
+        raise NotImplementedError
+
+    def scheduled(self, name: str) -> float:
+        """The current value of one of the `schedules`."""
+        return self.schedules[name].at(self.clock.progress)
+
+    def configure_optimizers(self) -> Optimizer:
+        self._trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        options = {"lr": self.scheduled("learning_rate"), **self.optimizer_kwargs}
+        if "fused" in inspect.signature(self.optimizer_class).parameters and "foreach" not in options:
+            options.setdefault("fused", True)
+        try:
+            self._optimizer = self.optimizer_class(self._trained, **options)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"optimizer_kwargs do not suit {self.optimizer_class.__name__}: {error}") from error
+        return self._optimizer
+
+    def pacing(self) -> Pacing:
+        round_steps = self.steps_per_round * self.n_envs
+        rounds_per_item = math.ceil(STEPS_PER_ITEM / round_steps)
+        items_per_epoch = math.ceil(self.log_interval / (round_steps * rounds_per_item))
+        return Pacing(self.steps_per_round, rounds_per_item, items_per_epoch, self.epoch_goes_on)
+
+    def training_step(self, rounds: Iterator[Any]) -> None:
+        started = time.perf_counter()
+        for experience in rounds:
+            for group in self._optimizer.param_groups:
+                group["lr"] = self.scheduled("learning_rate")
+            self.learn(experience)
+            self.clock.env_steps += self.steps_per_round * self.n_envs
+            self.prepare_to_act()
+        self._tally_losses()
+        self.clock.train_seconds += time.perf_counter() - started
+
+    def descend(self, losses: list[Loss]) -> None:
+        """Take one optimiser step on the sum of the groups' losses, with gradients averaged over the ranks."""
+        for parameter in self._trained:
+            parameter.grad = None
+        torch.autograd.backward([loss.total for loss in losses])
+        self.ranks.average_gradients(self._trained)
+        if self.max_grad_norm is not None:
+            nn.utils.clip_grad_norm_(self._trained, self.max_grad_norm, foreach=self.device.type != "mps")
+        # Lightning's wrapper would add a third to a small update, so its count of steps is kept here.
+        self._optimizer.step()
+        self.trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.increment_completed()
+        for loss in losses:
+            self._logged.append({name: value.detach() for name, value in (loss.logged | {"total": loss.total}).items()})
+
+    def _tally_losses(self) -> None:
+        for name in dict.fromkeys(name for logged in self._logged for name in logged):
+            values = torch.stack([logged[name] for logged in self._logged if name in logged]).float().cpu().numpy()
+            self.losses.add(name, values)
+        self._logged.clear()
+
+    def scale_rewards(self, group: str, reward: Tensor) -> Tensor:
+        return self.reward_scalers[list(self.groups).index(group)](reward) if self.reward_scalers else reward
+
+    def update_reward_scalers(self, fresh: dict[str, Batch]) -> None:
+        for scaler, batch in zip(self.reward_scalers, fresh.values(), strict=False):
+            scaler.update(to_device(batch, self.device), self.ranks.sum)  # type: ignore[operator]
+
+    def update_observation_normalizers(self, fresh: dict[str, Batch]) -> None:
+        for name, batch in fresh.items():
+            if (normalizer := self.policies[name].normalizer) is not None:
+                observation, valid = to_device((batch.observation, batch.valid), self.device)
+                normalizer.update(observation, valid, self.ranks.sum)
+
+    def scheduled_values(self) -> dict[str, float]:
+        return {
+            name: self.scheduled(name) for name, schedule in self.schedules.items() if schedule.start != schedule.end
+        }
+
+    def rank_state(self) -> dict[str, Any]:
+        sums = [torch.as_tensor(scaler.running_sum).cpu().numpy() for scaler in self.reward_scalers]
+        return super().rank_state() | {"discounted_sums": sums}
+
+    def load_rank_states(self, states: list[dict[str, Any]]) -> bool:
+        exact = super().load_rank_states(states)
+        if exact:
+            for scaler, sums in zip(self.reward_scalers, states[self.ranks.rank]["discounted_sums"], strict=True):
+                scaler.running_sum = to_device(sums, self.device)
+        if self.clock.env_steps < self.clock.budget and self.scheduled_values().get("learning_rate") == 0:
+            self.notify("learning_rate has run down to 0, so nothing more is learned. Set --model.learning_rate.")
+        return exact

@@ -1,0 +1,291 @@
+"""Policies in an environment, over a run: setting up, logging, evaluating, saving and resuming."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+import torch
+from gymnasium import Space
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.utilities.seed import isolate_rng
+from torch import nn
+
+from lightning_rl.algorithms.ranks import Ranks
+from lightning_rl.data.collector import Collector
+from lightning_rl.data.evaluation import Evaluation, Evaluator
+from lightning_rl.data.seeding import (
+    Purpose,
+    global_generator_states,
+    restore_global_generators,
+    seed_global_generators,
+    seed_sequence,
+)
+from lightning_rl.data.tally import Tally
+from lightning_rl.envs.protocol import CannotRestore
+from lightning_rl.envs.recipe import EnvRecipe
+from lightning_rl.errors import InputError, RunError, check_count
+from lightning_rl.networks import Policy
+from lightning_rl.runs.attach import attach_run_callbacks
+from lightning_rl.runs.checkpoint_file import get_state, put_state
+from lightning_rl.runs.description import describe
+from lightning_rl.runs.run import Clock, Rows, Run
+
+MOST_ENVS = 65_536
+
+
+class Experiment(Run):
+    """The part of an algorithm that does not learn.
+
+    Args:
+        env: A Gymnasium or PettingZoo id, `module:id` if a module registers it, or the import path of a class or
+            function that makes the environment.
+        env_kwargs: The environment's arguments.
+        env_wrappers: Applied in order: import paths, or `class_path` entries with `init_args`.
+        n_envs: Copies of the environment, over all devices.
+        n_workers: Processes on each device that share its copies. With 0 they run in this one.
+        share_weights: Give one policy to PettingZoo agents with the same spaces and, but for a number, the same name.
+        total_timesteps: The budget of environment steps, over all devices. It is rounded up to whole rounds.
+        log_interval: Steps between rows of metrics. By default a hundredth of the budget, and 50,000 at most.
+        evaluation: How the agent is scored.
+        n_threads: Torch's threads. Small networks are fastest on one.
+    """
+
+    fixed_on_resume: tuple[str, ...] = ("env", "env_kwargs", "env_wrappers", "n_envs", "n_workers", "share_weights")
+    """Arguments that the saved state depends on."""
+
+    def __init__(
+        self,
+        env: str,
+        *,
+        env_kwargs: dict[str, Any] | None = None,
+        env_wrappers: Sequence[Any] = (),
+        n_envs: int = 8,
+        n_workers: int = 0,
+        share_weights: bool = True,
+        total_timesteps: int | float = 100_000,
+        log_interval: int | float | None = None,
+        evaluation: Evaluation = Evaluation(),  # noqa: B008 (never changed)
+        n_threads: int = 1,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(logger=False)
+        if not isinstance(env, str):
+            raise InputError(f"env must be an id or an import path, so that a checkpoint can name it, not {env!r}.")
+        n_workers = check_count("n_workers", n_workers, low=0)
+        self.recipe = EnvRecipe(env, env_kwargs or {}, env_wrappers, n_workers, share_weights)
+        self.n_envs = check_count("n_envs", n_envs, high=MOST_ENVS)
+        self.n_threads = check_count("n_threads", n_threads)
+        self.clock, self.rows = Clock(check_count("total_timesteps", total_timesteps)), Rows()
+        default_interval = min(max(self.clock.budget // 100, 1), 50_000)
+        self.log_interval = check_count("log_interval", default_interval if log_interval is None else log_interval)
+        self.evaluation = evaluation
+        self.best_by = "val/return" if evaluation.validations else "train/return"
+        self.seed = torch.initial_seed()  # what `seed_everything` was given
+        self.ranks = Ranks()
+        self.trainer_config: dict[str, Any] = {}
+        """The command line's options for the Trainer, which a checkpoint keeps for resuming."""
+        self._saved: dict[str, Any] | None = None
+
+    def build_policies(self, make_policy: Callable[[Space, Space], Policy]) -> None:
+        def build(recipe: EnvRecipe) -> tuple[Any, nn.ModuleList]:
+            with isolate_rng(include_cuda=False), closing(recipe.probe()) as env:
+                groups = env.groups
+            return groups, nn.ModuleList(make_policy(*spaces) for _, *spaces in groups.values())
+
+        self.groups, self.networks = build(self.recipe)
+        self.policies: dict[str, Any] = dict(zip(self.groups, self.networks, strict=True))
+        # Find a bad variant now, not when the training is over.
+        for name, changes in self.evaluation.variants.items():
+            with isolate_rng(include_cuda=False):
+                _, networks = build(self.recipe.with_kwargs(changes))
+            if _shapes(networks) != _shapes(self.networks):
+                raise InputError(f"The policy does not fit the spaces of evaluation.variants.{name}.")
+
+    @property
+    def is_fitting(self) -> bool:
+        return self._trainer is not None and self.trainer.state.fn == "fit"
+
+    def prepare_to_act(self) -> None:
+        """Called before each round and after loading, for whatever acting takes from the clock."""
+
+    def check_ranks(self) -> None:
+        """Refuse settings that cannot be split over the ranks."""
+        if self.n_envs < self.ranks.size:
+            raise InputError(f"n_envs ({self.n_envs}) must be at least the number of devices ({self.ranks.size}).")
+
+    def scheduled_values(self) -> dict[str, float]:
+        return {}
+
+    # Setting up
+
+    @LightningModule.trainer.setter  # type: ignore[attr-defined]
+    def trainer(self, trainer: Trainer | None) -> None:
+        LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
+        # The budget ends a run. No hook comes early enough to keep Lightning from warning and ending it at 1,000 epochs.
+        if trainer is not None and trainer.max_epochs is None:
+            trainer.fit_loop.max_epochs = -1
+
+    def configure_callbacks(self) -> list[Callback]:
+        self.check_trainer(self.trainer)
+        self.trainer.log_every_n_steps = 1  # an epoch has few steps, and Lightning would warn
+        return attach_run_callbacks(self.trainer)
+
+    def check_trainer(self, trainer: Trainer) -> None:
+        self.ranks = Ranks(trainer.global_rank, trainer.world_size)
+        self.check_ranks()
+        if trainer.precision not in ("32-true", "bf16-mixed"):
+            raise InputError(f"trainer.precision cannot be {trainer.precision}. Choose from: 32-true, bf16-mixed.")
+
+    def setup(self, stage: str) -> None:
+        self.ranks = Ranks(self.trainer.global_rank, self.trainer.world_size)
+        self._threads_before = torch.get_num_threads()
+        torch.set_num_threads(self.n_threads)
+
+    def teardown(self, stage: str) -> None:
+        torch.set_num_threads(self._threads_before)
+
+    def on_fit_start(self) -> None:
+        seed = seed_sequence(self.seed, Purpose.TRAINING, self.ranks.rank, self.clock.env_steps)
+        seed_global_generators(seed)
+        env = self.recipe.make(self.ranks.share_size(self.n_envs))
+        self.collector, self.losses = Collector(env, self.policies, seed, self.device), Tally()
+        if self._saved is not None:
+            self.load_rank_states(self._saved["ranks"])
+            self._saved = None
+        self.prepare_to_act()
+
+    def on_train_start(self) -> None:
+        self.trainer.should_stop |= self.clock.env_steps >= self.clock.budget
+
+    def on_fit_end(self) -> None:
+        self.collector.env.close()
+
+    # Logging and evaluating
+
+    def epoch_goes_on(self) -> bool:
+        return not (self._row_is_due() or self.trainer.should_stop)
+
+    def _row_is_due(self) -> bool:
+        next_row = (self.clock.last_row_steps // self.log_interval + 1) * self.log_interval
+        return self.clock.env_steps >= min(next_row, self.clock.budget)
+
+    def on_train_epoch_end(self) -> None:
+        if not all(parameter.isfinite().all() for parameter in self.parameters()):
+            raise RunError(f"Training diverged by step {self.clock.env_steps:,}. Lower learning_rate.")
+        self.rows.new = self._take_row() if self._row_is_due() else None
+        if self.rows.new:
+            self.rows.latest |= self.rows.new
+            # Not `self.log`, which counts optimiser steps and rounds large counts.
+            self.trainer.callback_metrics.update({name: torch.tensor(x) for name, x in self.rows.latest.items()})
+            for logger in self.loggers:
+                logger.log_metrics(self.rows.new, step=self.clock.env_steps)
+        self.trainer.should_stop |= self.clock.env_steps >= self.clock.budget
+
+    def _take_row(self) -> dict[str, float]:
+        clock, validations = self.clock, self.evaluation.validations
+        before, now = (steps * validations // clock.budget for steps in (clock.last_row_steps, clock.env_steps))
+        validate = self.ranks.rank == 0 and validations and (now > before or clock.last_row_steps == 0)
+        own = (self.collector.episodes, self.losses, self._evaluator().validate() if validate else {})
+        episodes, losses, scores = zip(*self.ranks.gather(own), strict=True)
+        self.collector.episodes, self.losses, clock.last_row_steps = Tally(), Tally(), clock.env_steps
+        return (
+            {"env_steps": clock.env_steps, "train_seconds": round(clock.train_seconds, 3)}
+            | {f"train/{name}": mean for name, mean in Tally.merged(episodes).means().items()}
+            | scores[0]
+            | {f"loss/{name}": mean for name, mean in Tally.merged(losses).means().items()}
+            | self.scheduled_values()
+        )
+
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.evaluation, self.recipe, self.policies, self.n_envs, self.seed, self.device)
+
+    def results(self) -> dict[str, Any]:
+        run = {
+            "env_steps": self.clock.env_steps,
+            "train_seconds": round(self.clock.train_seconds, 3),
+            "seed": self.seed,
+        }
+        return run | {"episodes": self.evaluation.episodes} | self._evaluator().test()
+
+    def test_dataloader(self) -> list[int]:
+        return [0]  # one step, which plays every episode
+
+    def test_step(self, _: int) -> None:
+        self.test_results = self.results()
+        self.log_dict(self.test_results["metrics"], batch_size=1)
+
+    # Saving and resuming
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        return describe(self)
+
+    def config(self) -> dict[str, Any]:
+        return {"seed_everything": self.seed, "trainer": self.trainer_config, "model": self.description}
+
+    def default_name(self) -> str:
+        return f"{self.recipe.name.rpartition('/')[2]}_{type(self).__name__}".lower()
+
+    def rank_state(self) -> dict[str, Any]:
+        """The state that differs between the ranks."""
+        return {
+            "collector": self.collector.state_dict(),
+            "losses": self.losses.sums,
+            "generators": global_generator_states(self.device),
+        }
+
+    def load_rank_states(self, states: list[dict[str, Any]]) -> bool:
+        """Take this rank's part of the saved states. Says whether its episodes go on where they were."""
+        if len(states) != self.ranks.size:
+            self.notify(
+                f"The run was saved on {len(states)} device(s). It goes on with new episodes on {self.ranks.size}."
+            )
+            return False
+        state, obstacle = states[self.ranks.rank], None
+        self.losses = Tally(state["losses"])
+        try:
+            self.collector.load_state_dict(state["collector"])
+        except CannotRestore as error:
+            obstacle = str(error)
+            self.collector.restart()
+        if reason := next(filter(None, self.ranks.gather(obstacle)), None):
+            self.notify(f"{self.recipe.name} cannot be restored: {reason}. The run goes on with new episodes.")
+        restore_global_generators(state["generators"], self.device)  # last, since replaying may have drawn from them
+        return obstacle is None
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        ranks = self.ranks.gather(self.rank_state(), everywhere=False) if hasattr(self, "collector") else []
+        put_state(
+            checkpoint,
+            {"config": self.config(), "clock": asdict(self.clock), "latest": self.rows.latest, "ranks": ranks},
+        )
+        # In the form that `load_from_checkpoint` reads, and with no live object.
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = deepcopy(self.description["init_args"]) | {
+            "_class_path": self.description["class_path"],
+            "_instantiator": "pytorch_lightning.cli.instantiate_module",
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        saved = get_state(checkpoint)
+        if self.is_fitting:
+            self.check_resumable(saved["config"]["model"])
+            self._saved = saved
+        budget, self.clock = self.clock.budget, Clock(**saved["clock"])
+        self.clock.change_budget(budget)
+        self.seed, self.rows = saved["config"]["seed_everything"], Rows(latest=saved["latest"])
+        self.prepare_to_act()
+
+    def check_resumable(self, saved: dict[str, Any]) -> None:
+        before, now = ({"class_path": model["class_path"], **model["init_args"]} for model in (saved, self.description))
+        for name in ("class_path", *self.fixed_on_resume):
+            if name in before and (before[name] or None) != (now.get(name) or None):
+                raise InputError(
+                    f"model.{name} cannot change on resume: the saved state depends on it. Start a new run."
+                )
+
+
+def _shapes(module: nn.Module) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in module.state_dict().items()}

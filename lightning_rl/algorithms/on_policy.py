@@ -1,0 +1,132 @@
+"""The base of algorithms that learn from the rollout they have just collected."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from gymnasium import Space
+from torch import Tensor
+
+from lightning_rl.algorithms.base import Algorithm, Loss
+from lightning_rl.algorithms.schedules import Schedule
+from lightning_rl.data.rollouts import RolloutDataset, in_chunks, shuffled_minibatches
+from lightning_rl.envs.trees import map_tree
+from lightning_rl.errors import InputError, check_count, check_number
+from lightning_rl.functional import generalized_advantages
+from lightning_rl.networks import ActorCritic, Batch, Prediction
+from lightning_rl.networks.policy import acting
+
+
+class Targets(NamedTuple):
+    """What the policy that collected a batch made of it, as [time, env, agent]."""
+
+    log_prob: Tensor
+    advantage: Tensor
+    returns: Tensor
+    """The advantage plus the value: the lambda-return."""
+
+
+class OnPolicyAlgorithm(Algorithm):
+    """A subclass defines `loss`. The base collects a rollout, estimates advantages, and descends on minibatches.
+
+    Args:
+        policy: Makes the actor and critic of a group of agents.
+        n_steps: Steps of each copy in a rollout.
+        batch_size: Steps in a minibatch, over all devices. Null takes the whole rollout.
+        n_epochs: Passes over each rollout.
+        gae_lambda: From 0, which trusts the critic after one step, to 1, which uses whole returns.
+        chunk_length: For a policy with memory, the steps that a gradient goes back through. It must divide
+            `n_steps`. By default the longest that leaves four chunks in a minibatch.
+    """
+
+    policies: dict[str, ActorCritic]
+
+    def __init__(
+        self,
+        env: str,
+        *,
+        policy: Callable[[Space, Space], ActorCritic] = ActorCritic,
+        learning_rate: float | Schedule = 1e-3,
+        n_steps: int = 128,
+        batch_size: int | None = None,
+        n_epochs: int = 1,
+        gae_lambda: float = 0.95,
+        chunk_length: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(env, policy=policy, learning_rate=learning_rate, **kwargs)
+        self.steps_per_round = check_count("n_steps", n_steps)
+        self.n_epochs = check_count("n_epochs", n_epochs)
+        self.gae_lambda = check_number("gae_lambda", gae_lambda, 0, 1)
+        rollout_size = self.steps_per_round * self.n_envs
+        batch_size = rollout_size if batch_size is None else check_count("batch_size", batch_size)
+        if batch_size > rollout_size:
+            raise InputError(
+                f"batch_size ({batch_size}) is larger than a rollout: n_envs ({self.n_envs}) x n_steps ({n_steps}) = "
+                f"{rollout_size}. Lower batch_size, or raise n_envs or n_steps."
+            )
+        self.n_minibatches = math.ceil(rollout_size / batch_size)
+        self.chunk_length = self._choose_chunk_length(chunk_length, batch_size)
+
+    def _choose_chunk_length(self, given: int | None, batch_size: int) -> int:
+        if all(policy.memory is None for policy in self.policies.values()):
+            if given is not None:
+                raise InputError("chunk_length needs a policy with memory. Set policy.memory to gru or lstm.")
+            return 1
+        if given is None:
+            longest = self.steps_per_round if self.n_minibatches == 1 else max(batch_size // 4, 1)
+            return max(length for length in range(1, longest + 1) if self.steps_per_round % length == 0)
+        if self.steps_per_round % check_count("chunk_length", given, high=batch_size):
+            raise InputError(f"chunk_length ({given}) must divide n_steps ({self.steps_per_round}).")
+        return given
+
+    def check_ranks(self) -> None:
+        super().check_ranks()
+        if self.n_envs // self.ranks.size * self.steps_per_round // self.chunk_length < self.n_minibatches:
+            raise InputError(f"batch_size is too small to give each of {self.ranks.size} devices a part. Raise it.")
+
+    def loss(self, batch: Batch, prediction: Prediction, targets: Targets) -> Loss:
+        """The loss of one group's minibatch. `prediction` is from the current weights, and carries the gradient."""
+        raise NotImplementedError
+
+    def has_moved_enough(self, losses: list[Loss]) -> bool:
+        """Whether to drop this update and the rest of the rollout's. All ranks must give the same answer."""
+        return False
+
+    def train_dataloader(self) -> RolloutDataset:
+        return RolloutDataset(self.collector, self.pacing())
+
+    def learn(self, experience: dict[str, Batch]) -> None:
+        self.update_reward_scalers(experience)
+        with acting(self.policies.values()):
+            rollouts = {name: (batch, self.targets(name, batch)) for name, batch in experience.items()}
+        self._descend_on(in_chunks(rollouts, self.chunk_length))
+        # Only now, so that the policy saw the same inputs in acting and in learning.
+        self.update_observation_normalizers(experience)
+
+    def _descend_on(self, chunks: dict[str, tuple[Batch, Targets]]) -> None:
+        for _ in range(self.n_epochs):
+            for minibatch in shuffled_minibatches(chunks, self.n_minibatches, self.collector.rng):
+                losses = []
+                for name, (batch, targets) in minibatch.items():
+                    prediction = self.policies[name].evaluate(batch)
+                    losses.append(self.loss(batch, prediction, targets).plus(prediction.losses))
+                if self.has_moved_enough(losses):
+                    return
+                self.descend(losses)
+
+    def targets(self, group: str, rollout: Batch) -> Targets:
+        policy = self.policies[group]
+        distribution, value, _ = policy.evaluate(rollout)
+        # The next step's value will do, except at the rollout's end and where a time limit cut an episode.
+        next_value, missing = value.roll(-1, dims=0), rollout.truncated.clone()
+        missing[-1] = True
+        where = missing.nonzero(as_tuple=True)
+        observation, memory = map_tree(lambda leaf: leaf[where], (rollout.next_observation, rollout.next_memory))
+        next_value[where] = policy.value(observation, memory, start=torch.zeros_like(missing[where]))
+        reward = self.scale_rewards(group, rollout.reward)
+        advantage = generalized_advantages(
+            reward, value, next_value, rollout.terminated, rollout.truncated, self.gamma, self.gae_lambda
+        )
+        return Targets(distribution.log_prob(rollout.action), advantage, advantage + value)

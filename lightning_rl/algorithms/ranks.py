@@ -1,0 +1,46 @@
+"""Working together with the other processes of a multi-device run. With one process, each of these does nothing."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, distributed
+
+
+class Ranks(NamedTuple):
+    rank: int = 0
+    size: int = 1
+
+    def share(self, total: int) -> slice:
+        """This rank's part of a total. The parts differ by one at most."""
+        return slice(total * self.rank // self.size, total * (self.rank + 1) // self.size)
+
+    def share_size(self, total: int) -> int:
+        return len(range(total)[self.share(total)])
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """In place."""
+        if self.size > 1:
+            distributed.all_reduce(tensor)
+        return tensor
+
+    def gather(self, value: Any, everywhere: bool = True) -> list[Any]:
+        """The value of each rank: on all ranks, or else on rank zero alone and an empty list elsewhere."""
+        values = [value] * self.size if everywhere or self.rank == 0 else []
+        if self.size > 1 and everywhere:
+            distributed.all_gather_object(values, value)
+        elif self.size > 1:
+            distributed.gather_object(value, values or None)
+        return values
+
+    def average_gradients(self, parameters: Sequence[Tensor]) -> None:
+        """One all-reduce for all. Unlike DDP's hooks, it does not care which parameters a loss has used."""
+        if self.size == 1:
+            return
+        for parameter in parameters:
+            if parameter.grad is None:
+                parameter.grad = torch.zeros_like(parameter)
+        gradients: list[Any] = [parameter.grad for parameter in parameters]
+        flat = self.sum(torch.cat([gradient.flatten() for gradient in gradients])).div_(self.size)
+        for gradient, mean in zip(gradients, flat.split([gradient.numel() for gradient in gradients]), strict=True):
+            gradient.copy_(mean.view_as(gradient))

@@ -1,0 +1,77 @@
+"""Checkpoint files: Lightning's dictionary, with this library's state under one key. They hold data, never code."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+
+from lightning_rl.errors import InputError
+from lightning_rl.runs.files import replacing
+
+KEY = "lightning_rl"
+FORMAT = 1
+ARRAY = "__array__"
+
+
+def put_state(checkpoint: dict[str, Any], state: dict[str, Any]) -> None:
+    checkpoint[KEY] = {"format": FORMAT, **_encode(state)}
+
+
+def get_state(checkpoint: Any, path: str | Path = "The checkpoint") -> dict[str, Any]:
+    version = (
+        checkpoint[KEY].get("format")
+        if isinstance(checkpoint, dict) and isinstance(checkpoint.get(KEY), dict)
+        else None
+    )
+    if not isinstance(version, int):
+        raise InputError(f"{path} was not written by lightning_rl.")
+    if version > FORMAT:
+        raise InputError(f"{path} has format {version}, and this version reads up to {FORMAT}. Upgrade lightning_rl.")
+    return _decode(checkpoint[KEY])
+
+
+def _encode(value: Any) -> Any:
+    """Torch's safe loader refuses NumPy, so arrays travel as marked tensors."""
+    if isinstance(value, np.ndarray):
+        return {ARRAY: torch.from_numpy(np.require(value, requirements="CW"))}
+    if isinstance(value, dict):
+        return {key: _encode(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_encode, value))
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is not None and type(value) not in (bool, int, float, str, torch.Tensor):
+        raise InputError(f"A state_dict holds a {type(value).__name__}. Only arrays and plain values can be saved.")
+    return value
+
+
+def _decode(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value[ARRAY].cpu().numpy() if ARRAY in value else {key: _decode(item) for key, item in value.items()}
+    return type(value)(map(_decode, value)) if isinstance(value, list | tuple) else value
+
+
+def read_checkpoint(path: str | Path) -> dict[str, Any]:
+    path = Path(path)
+    if not path.is_file():
+        found = path / "checkpoints" / "last.ckpt"
+        raise InputError(f"There is no checkpoint file {path}." + (f" Did you mean {found}?" if found.exists() else ""))
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # a damaged archive fails in many ways
+        raise InputError(f"{path} is cut short, damaged, or not a checkpoint of lightning_rl.") from error
+    get_state(checkpoint, path)
+    return checkpoint
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning's own save can leave half a file in place of a good one."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        with replacing(Path(path)) as file:
+            torch.save(checkpoint, file)
+
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
+        return read_checkpoint(path)

@@ -1,0 +1,93 @@
+"""A model as plain data, `{class_path, init_args}`, which configs and checkpoints hold and from which it is rebuilt."""
+
+import dataclasses
+import os
+import sys
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import yaml
+from jsonargparse import ArgumentError, ArgumentParser, set_parsing_settings
+from pytorch_lightning import LightningModule
+
+from lightning_rl.errors import InputError
+
+UNSAVED = "__unsaved__"
+"""Stands for a value with no import path, such as a lambda."""
+
+# Wrappers are given as `class_path` entries, and must stay data until there is an environment to wrap.
+set_parsing_settings(instantiate_subclass_spec_in_any=False)
+
+
+def model_parser() -> ArgumentParser:
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_subclass_arguments(LightningModule, "model", fail_untyped=False)
+    return parser
+
+
+def normalized(parser: ArgumentParser, config: dict[str, Any]) -> dict[str, Any]:
+    """The config with every default written out and every class under its shortest path."""
+    return yaml.safe_load(parser.dump(parser.parse_object(config), skip_none=False))
+
+
+def describe(model: LightningModule) -> dict[str, Any]:
+    # A subclass may fix some arguments of its base. They are in `hparams`, but it would not take them back.
+    accepted = ArgumentParser().add_class_arguments(type(model), fail_untyped=False)
+    accepted_names = {name.partition(".")[0] for name in accepted}
+    init_args = {name: value for name, value in model.hparams.items() if name in accepted_names}
+    description = {"class_path": _plain(type(model)), "init_args": _plain(init_args)}
+    try:
+        return (
+            description if unsaved_parts(description) else normalized(model_parser(), {"model": description})["model"]
+        )
+    except ArgumentError:  # Python callers may bend the annotations, and that should not stop their training
+        return description
+
+
+def rebuild(description: dict[str, Any]) -> Any:
+    parser = model_parser()
+    try:
+        return parser.instantiate(parser.parse_object({"model": description})).model
+    except ArgumentError as error:
+        raise InputError(f"The checkpoint's model cannot be rebuilt. {error}") from error
+
+
+def unsaved_parts(description: Any) -> list[str]:
+    if isinstance(description, dict):
+        return [description[UNSAVED]] if UNSAVED in description else unsaved_parts(list(description.values()))
+    return [part for item in description for part in unsaved_parts(item)] if isinstance(description, list) else []
+
+
+def _plain(value: Any) -> Any:
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return _plain(vars(value))
+    if isinstance(value, partial):
+        # jsonargparse makes a partial of its own instantiator, with the class as the last positional argument.
+        from_config = getattr(value.func, "__module__", "").startswith("jsonargparse.")
+        if from_config or not value.args:
+            return {
+                "class_path": _plain(value.args[-1] if from_config else value.func),
+                "init_args": _plain(value.keywords),
+            }
+    return _import_path(value) or {UNSAVED: getattr(value, "__qualname__", type(value).__qualname__)}
+
+
+def _import_path(value: Any) -> str | None:
+    """The shortest path, which is the public one and so outlives a move between files."""
+    name, parts = getattr(value, "__qualname__", ""), str(getattr(value, "__module__", "")).split(".")
+    modules = (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+    return next(
+        (f"{module}.{name}" for module in modules if getattr(sys.modules.get(module), name, None) is value), None
+    )

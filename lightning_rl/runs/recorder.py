@@ -1,0 +1,150 @@
+"""The callback that fills a run folder."""
+
+import math
+import time
+from pathlib import Path
+from typing import Any, cast
+
+from filelock import FileLock
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint
+
+from lightning_rl.runs.folder import RunFolder, as_file_name
+from lightning_rl.runs.run import Run
+
+PAUSE_PER_SAVE = 40
+"""Train this many times as long as the last save took before the next, which keeps saving near 2.5% of a run."""
+SNAPSHOTS = 3
+
+
+class RunRecorder(Checkpoint):
+    """Writes the config, the metrics, the checkpoints and, at the end, the results.
+
+    Args:
+        run_dir: The folder. By default a new one under `logs/<name>`, or on resuming a run's latest checkpoint, that
+            run's own.
+        name: By default, from the algorithm and the environment.
+        checkpoints: Whether to save any.
+    """
+
+    folder: RunFolder
+    """Only rank zero has it, from the start of training."""
+
+    def __init__(self, run_dir: str | Path | None = None, name: str | None = None, checkpoints: bool = True) -> None:
+        self.run_dir, self.name, self.checkpoints = run_dir, name, checkpoints
+        self.best_score, self.n_rows, self.n_snapshots = -math.inf, 0, 0
+        self._lock: FileLock | None = None
+        self._saved_steps, self._next_save = -1, 0.0
+
+    @property
+    def last_model_path(self) -> str:
+        return str(self.folder.last)
+
+    @property
+    def best_model_path(self) -> str:
+        return str(self.folder.best)
+
+    def continued_folder(self, ckpt_path: str | Path | None) -> RunFolder | None:
+        """The folder that resuming would go on in. Any older checkpoint forks, so that no later work is overwritten."""
+        source = RunFolder.around(ckpt_path) if ckpt_path else None
+        if source is None or not source.last.exists() or not source.last.samefile(ckpt_path or ""):
+            return None
+        return source if self.run_dir is None or Path(self.run_dir).resolve() == source.path.resolve() else None
+
+    def check_folder(self, ckpt_path: str | Path | None) -> None:
+        if self.run_dir is not None and not self.continued_folder(ckpt_path):
+            RunFolder(self.run_dir).check_unused()
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        run = cast(Run, pl_module)
+        if trainer.is_global_zero:
+            self._open_folder(trainer, run)
+        self._save_last(trainer, run)
+
+    def _open_folder(self, trainer: Trainer, run: Run) -> None:
+        source = RunFolder.around(trainer.ckpt_path) if trainer.ckpt_path else None
+        continued = self.continued_folder(trainer.ckpt_path)
+        if continued or self.run_dir is not None:
+            self.folder = continued or RunFolder(self.run_dir or "")
+        elif source:
+            self.folder = RunFolder.new_under(source.path.resolve().parent)
+        else:
+            logs = Path(trainer.default_root_dir, "logs")
+            self.folder = RunFolder.new_under(logs / as_file_name(self.name or run.default_name()))
+        self._lock = self.folder.lock()
+        if not continued:
+            self.folder.check_unused()
+            self.best_score = -math.inf
+        if run.clock.env_steps < run.clock.budget:
+            self.folder.results.unlink(missing_ok=True)  # results are always those of the weights in last.ckpt
+        self.folder.write_config(run.config())
+        # Rows logged after the checkpoint was saved are about to be logged again.
+        rows = source.read_rows(self.n_rows) if source else []
+        self.folder.write_rows(rows)
+        self.n_rows = len(rows)
+        resuming = f"Resuming at step {run.clock.env_steps:,}" + ("" if continued else ", as a new run,")
+        run.notify(f"{resuming if trainer.ckpt_path else 'Training'} in {self.folder.path}")
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        run = cast(Run, pl_module)
+        if (row := run.rows.new) is None:
+            return
+        if trainer.is_global_zero:
+            self.folder.append_row(row)
+        self.n_rows += 1
+        # Every rank has the same row, but only rank zero knows whether the run was forked, and it keeps the time.
+        improved, due = trainer.strategy.broadcast(
+            (row.get(run.best_by, -math.inf) > self.best_score, time.monotonic() >= self._next_save)
+        )
+        if improved:
+            self.best_score = row[run.best_by]
+            self._save(trainer, run, "best.ckpt", replay=False)
+        if self.n_snapshots < (reached := (SNAPSHOTS + 1) * run.clock.env_steps // run.clock.budget) <= SNAPSHOTS:
+            self.n_snapshots = reached
+            self._save(trainer, run, f"step_{run.clock.env_steps}.ckpt", replay=False)
+        if due:
+            self._save_last(trainer, run)
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        run = cast(Run, pl_module)
+        if self._saved_steps != run.clock.env_steps:
+            self._save_last(trainer, run)
+        if not run.interrupted_by and trainer.strategy.broadcast(self.best_score == -math.inf):
+            self._save(trainer, run, "best.ckpt", replay=False)  # nothing was scored, so nothing is better
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        run = cast(Run, pl_module)
+        try:
+            if trainer.is_global_zero and self._lock and not run.interrupted_by:
+                self.folder.write_results(run.results())
+        finally:
+            self._unlock()
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        self._unlock()
+
+    def _unlock(self) -> None:
+        if self._lock:
+            self._lock.release()
+            self._lock = None
+
+    def _save_last(self, trainer: Trainer, run: Run) -> None:
+        started = time.monotonic()
+        self._save(trainer, run, "last.ckpt", replay=True)
+        self._saved_steps = run.clock.env_steps
+        self._next_save = time.monotonic() + PAUSE_PER_SAVE * (time.monotonic() - started)
+
+    def _save(self, trainer: Trainer, run: Run, name: str, replay: bool) -> None:
+        if self.checkpoints:
+            run.saves_replay = replay
+            trainer.save_checkpoint(
+                self.folder.checkpoints / name if trainer.is_global_zero else name, weights_only=False
+            )
+            run.saves_replay = True
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best_score": self.best_score, "n_rows": self.n_rows, "n_snapshots": self.n_snapshots}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.best_score, self.n_rows = state_dict["best_score"], state_dict["n_rows"]
+        self.n_snapshots = state_dict["n_snapshots"]

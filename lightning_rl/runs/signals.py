@@ -1,0 +1,58 @@
+"""Stopping a run between two rounds, where it can be saved."""
+
+import os
+import signal
+import threading
+import time
+from types import FrameType
+from typing import Any, cast
+
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+from lightning_rl.runs.run import Run
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+ECHO_SECONDS = 0.1
+"""`timeout` and some schedulers signal a process and then its group. That is one request, not two."""
+
+
+class Stopped(SystemExit):
+    """A signal stopped the run, and it was saved. The exit code is 128 plus the signal, as in a shell."""
+
+
+class GracefulStop(Callback):
+    """The first SIGINT or SIGTERM ends the run after the current round. A second ends the process at once."""
+
+    def __init__(self) -> None:
+        self._signal, self._received_at = 0, 0.0
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        def request_stop(number: int, _: FrameType | None) -> None:
+            if not self._signal:
+                self._signal, self._received_at = number, time.monotonic()
+                trainer.should_stop |= trainer.world_size == 1  # several ranks must agree first
+                if trainer.is_global_zero:  # `print` is not safe in a handler
+                    os.write(2, b"\nStopping after this round. Press Ctrl-C again to abort.\n")
+            elif time.monotonic() - self._received_at > ECHO_SECONDS:
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
+
+        self._signal, cast(Run, pl_module).interrupted_by = 0, None
+        # These replace Lightning's handlers, which can hang the ranks. Its teardown restores the original ones.
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:
+                signal.signal(number, request_stop)
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        if trainer.strategy.reduce_boolean_decision(bool(self._signal), all=False):
+            trainer.should_stop = True
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        for number in STOP_SIGNALS:
+            if trainer.strategy.reduce_boolean_decision(self._signal == number, all=False):
+                cast(Run, pl_module).interrupted_by = number
+
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if stage == "fit" and (number := cast(Run, pl_module).interrupted_by):
+            # Lightning's launcher kills rank zero as soon as another rank exits with an error.
+            raise Stopped(128 + number if trainer.is_global_zero else 0)
