@@ -1,0 +1,50 @@
+"""`fit`: train and test, or resume."""
+
+import shlex
+import shutil
+import sys
+
+from lightning_rl.cli.experiment import ExperimentCLI
+from lightning_rl.errors import InputError
+from lightning_rl.reports.tables import print_results
+from lightning_rl.runs import RunRecorder
+from lightning_rl.runs.signals import Stopped
+from lightning_rl.runs.trust import needs_trust
+
+
+def run(args: list[str]) -> int:
+    cli = ExperimentCLI("fit", args)
+    model, trainer = cli.model, cli.trainer
+    recorder = RunRecorder(
+        cli.config.run_dir, cli.name, checkpoints=cli.config.trainer.enable_checkpointing is not False
+    )
+    # These are refused here, before other ranks are started.
+    recorder.check_folder(cli.ckpt_path)
+    if cli.ckpt_path is not None:
+        _check_overrides(cli)
+        del cli.checkpoint  # it may hold a large replay buffer, and Lightning reads its own copy
+    trainer.callbacks.append(recorder)  # type: ignore[attr-defined]
+    try:
+        trainer.fit(model, ckpt_path=cli.ckpt_path, weights_only=True)
+    except Stopped as stop:
+        if trainer.is_global_zero and recorder.checkpoints:
+            model.notify(f"Saved at step {model.clock.env_steps:,}. To resume:\n{_resume_command(cli, recorder)}")
+        return int(stop.code or 0)
+    if trainer.is_global_zero:
+        if not hasattr(recorder, "folder"):
+            raise InputError("The trainer's limits allow no training. Raise trainer.max_epochs or trainer.max_steps.")
+        print_results(recorder.folder.read_results())
+        print(f"Run folder: {recorder.folder.path}")
+    return 0
+
+
+def _check_overrides(cli: ExperimentCLI) -> None:
+    cli.model.check_resumable(cli.stored["model"])
+    if cli.model.seed != cli.stored["seed_everything"]:
+        raise InputError("seed_everything cannot change on resume: the generators are restored. Start a new run.")
+
+
+def _resume_command(cli: ExperimentCLI, recorder: RunRecorder) -> str:
+    python = "python" if shutil.which("python") == sys.executable else sys.executable
+    command = [python, "-m", "lightning_rl", "fit", "--ckpt_path", recorder.last_model_path]
+    return shlex.join(command + ["--trust"] * needs_trust(cli.model.config()))

@@ -1,0 +1,72 @@
+"""One sentence from a parser's error, which lists every type it tried at every level of the config."""
+
+import inspect
+import re
+from collections.abc import Iterator
+
+from jsonargparse import ArgumentParser
+
+from lightning_rl.algorithms import Algorithm, Schedule
+from lightning_rl.data.evaluation import Evaluation
+from lightning_rl.errors import suggestion
+from lightning_rl.networks import Encoder, Policy
+
+TYPE_NAMES = {"int": "a whole number", "float": "a number", "bool": "true or false", "str": "text"}
+
+
+def short_message(error: Exception, parser: ArgumentParser) -> str:
+    text = str(error)
+    keys = re.findall(r'Parser key "([^"]+)"', text)
+    place = ".".join(keys)
+
+    if unknown := re.search(r"unrecognized arguments: (\S+)", text):
+        given = unknown[1].partition("=")[0]
+        known = [option for action in parser._actions for option in action.option_strings]
+        known += [f"--model.{name}" for name in _arguments(Algorithm)]
+        exact = [option for option in known if option.endswith("." + given.lstrip("-"))]
+        return f"There is no option {given}." + (f" Did you mean {exact[0]}?" if exact else _hint(given, known))
+    if unknown := re.search(r"[Oo]ption '([^']+)' is not accepted|ambiguous option: --([^=\s]+)", text):
+        given = unknown[1] or unknown[2]
+        name = given.rpartition(".")[2]
+        known = [action.dest.rpartition(".")[2] for action in parser._actions if not keys]
+        known += _arguments(Algorithm, Policy, Encoder, Evaluation, Schedule)
+        return f"There is no option {'.'.join([*keys, given])}." + _hint(
+            name, [other for other in known if other != name]
+        )
+    if missing := re.search(r"arguments are required: (\w+)", text):
+        if missing[1] == "model":
+            return "No experiment is given. Use --config FILE_OR_NAME, or --model PPO --model.env CartPole-v1."
+        return f"The option {'.'.join([*keys, missing[1]])} is needed."
+    if text.startswith("Unexpected config"):
+        return "A config file must hold options, as `key: value` lines."
+    if unimportable := re.search(r"No module named '[^']+'|module '[^']+' has no attribute '[^']+'", text):
+        return f"{place} names a class that cannot be imported: {unimportable[0]}."
+
+    inner = text.rpartition(f'Parser key "{keys[-1]}":')[2] if keys else ""
+    if value := re.search(r"(?:Got|Given) value: (.*?)(?:\. Got value|$)|import path string: ([^.\s]+)", inner, re.M):
+        given = value[1] or value[2]
+        expected = [TYPE_NAMES[name] for name in re.findall(r"Expected a <class '(\w+)'>", inner) if name in TYPE_NAMES]
+        expected += re.findall(r"Expected a typing.Literal\[(.*)\]", inner)
+        if expected:
+            return f"{place} must be {' or '.join(dict.fromkeys(expected))}, not {given!r}."
+        classes = [cls.__name__ for cls in _subclasses(Algorithm if keys == ["model"] else Encoder)]
+        if value[2]:
+            return f"{place} names no known class: {given}.{_hint(given, classes)}"
+    return " ".join((f"{place}: {inner}" if keys else text).split())[:400]
+
+
+def _hint(word: str, known: list[str]) -> str:
+    return suggestion(word, known) or " See --help, and --model.help PPO for an algorithm's options."
+
+
+def _subclasses(cls: type) -> Iterator[type]:
+    for subclass in cls.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)
+
+
+def _arguments(*roots: type) -> list[str]:
+    classes = [related for root in roots for related in (*root.__mro__[:2], *_subclasses(root))]
+    return [
+        name for cls in classes if cls is not object for name in inspect.signature(cls).parameters if name != "kwargs"
+    ]

@@ -1,0 +1,13 @@
+"""The studies. Each plugs in as a user's package would: by registered environments and `class_path` entries."""
+
+import gymnasium
+
+# Entry points are strings, so that nothing is imported until an environment is made.
+for _id, _entry_point in {
+    "BabaExternal-v0": "baba.role_task:ExternalEnv",
+    "BabaInternal-v0": "baba.role_task:InternalEnv",
+    "BabaMixed-v0": "baba.role_task:MixedEnv",
+    "Cups-v0": "bandits.kinds:CupsEnv",
+    "Bandit-v0": "bandits.kinds:BanditEnv",
+}.items():
+    gymnasium.register(f"lightning_rl/{_id}", f"{__name__}.{_entry_point}")

@@ -1,0 +1,1 @@
+"""Baba Is You: an agent reads the rules off the board."""
