@@ -1,0 +1,1 @@
+"""Learning to reinforcement learn: bandits that an agent with frozen weights must solve from memory."""
