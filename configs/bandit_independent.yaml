@@ -8,18 +8,17 @@ model:
   init_args:
     env: lightning_rl/Bandit-v0
     env_kwargs: {kind: independent, arms: 5, pulls: 100}
-    total_timesteps: 2.0e+7
-    n_envs: 512
+    total_timesteps: 1.0e+7
+    n_envs: 256
     n_steps: 100
-    batch_size: 6400
-    n_epochs: 2
+    batch_size: 3200
+    n_epochs: 1
     chunk_length: 100
-    learning_rate: {start: 3.0e-3, end: 1.0e-4}
-    gamma: 0.98
+    learning_rate: {start: 1.0e-2, end: 3.0e-4}
+    gamma: 0.97
     gae_lambda: 0.3
     ent_coef: {start: 0.02, end: 0.001}
     normalize_rewards: true
     policy:
-      class_path: lightning_rl.networks.ActorCritic
-      init_args: {memory: lstm, memory_size: 64, net_arch: [64], activation: relu}
+      class_path: lightning_rl.tasks.bandits.network.PerArmActorCritic
     evaluation: {episodes: 100000, validation_episodes: 4096}

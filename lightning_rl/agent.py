@@ -87,7 +87,7 @@ def load(path: str | Path, trust: bool = False, device: str | torch.device = "cp
         seed: For sampled actions.
     """
     checkpoint = read_checkpoint(path)
-    config = vetted({"model": get_state(checkpoint)["config"]["model"]}, trust)
+    config = vetted({"model": get_state(checkpoint, path)["config"]["model"]}, trust)
     with torch.random.fork_rng(devices=[]):  # the first weights are thrown away, and should not cost the caller's seed
         model = rebuild(config["model"])
     load_weights(model, checkpoint)

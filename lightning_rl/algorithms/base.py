@@ -3,6 +3,7 @@
 import inspect
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ class Loss(NamedTuple):
         return Loss(sum(terms.values(), self.total), self.logged | terms)
 
 
-class Algorithm(Experiment):
+class Algorithm(Experiment, ABC):
     """Trains in rounds: its dataset collects `steps_per_round` steps of each copy, and `learn` updates the policies.
 
     Args:
@@ -80,9 +81,9 @@ class Algorithm(Experiment):
         self.reward_scalers = nn.ModuleList(RewardScaler(self.gamma) for _ in self.groups if normalize_rewards)
         self._logged: list[dict[str, Tensor]] = []
 
+    @abstractmethod
     def learn(self, experience: Any) -> None:
         """Update the policies from one round of the dataset."""
-        raise NotImplementedError
 
     def scheduled(self, name: str) -> float:
         """The current value of one of the `schedules`."""

@@ -21,7 +21,7 @@ class DQN(OffPolicyAlgorithm):
     """Q-learning from replay, with epsilon-greedy exploration.
 
     Args:
-        policy: Makes the Q-network of a group of agents. `dueling` is one of its options.
+        policy: Makes the Q-network of a group of agents. By default `QNetwork`, which has the `dueling` option.
         learning_rate: A number, or a schedule: `{start: 1e-3, end: 1e-4}`.
         double: Choose the next action with the trained network, and value it with the target (van Hasselt et al. 2016).
         exploration_initial_eps: The first chance of a random action. During the warm-up it is 1.
@@ -35,7 +35,7 @@ class DQN(OffPolicyAlgorithm):
         self,
         env: str,
         *,
-        policy: Callable[[Space, Space], QNetwork] = QNetwork,
+        policy: Callable[[Space, Space], QNetwork] | None = None,
         learning_rate: float | Schedule = 1e-3,
         double: bool = True,
         exploration_initial_eps: float = 1.0,
@@ -43,7 +43,7 @@ class DQN(OffPolicyAlgorithm):
         exploration_fraction: float = 0.2,
         **kwargs: Any,
     ) -> None:
-        super().__init__(env, policy=policy, learning_rate=learning_rate, **kwargs)
+        super().__init__(env, policy=policy or QNetwork, learning_rate=learning_rate, **kwargs)
         self.double_q = double
         self.schedules["epsilon"] = Schedule(
             check_number("exploration_initial_eps", exploration_initial_eps, 0, 1),

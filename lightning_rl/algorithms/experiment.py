@@ -1,7 +1,7 @@
 """Policies in an environment, over a run: setting up, logging, evaluating, saving and resuming."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import asdict
 from functools import cached_property
@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from gymnasium import Space
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
 from pytorch_lightning.utilities.seed import isolate_rng
 from torch import nn
 
@@ -22,6 +23,7 @@ from lightning_rl.data.seeding import (
     restore_global_generators,
     seed_global_generators,
     seed_sequence,
+    torch_threads,
 )
 from lightning_rl.data.tally import Tally
 from lightning_rl.envs.protocol import CannotRestore
@@ -72,6 +74,7 @@ class Experiment(Run):
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
+        self._init_args = dict(self.hparams)  # Lightning later drops from `hparams` whatever it cannot pickle
         if not isinstance(env, str):
             raise InputError(f"env must be an id or an import path, so that a checkpoint can name it, not {env!r}.")
         n_workers = check_count("n_workers", n_workers, low=0)
@@ -93,8 +96,10 @@ class Experiment(Run):
         def build(recipe: EnvRecipe) -> tuple[Any, nn.ModuleList]:
             with isolate_rng(include_cuda=False), closing(recipe.probe()) as env:
                 groups = env.groups
-            return groups, nn.ModuleList(make_policy(*spaces) for _, *spaces in groups.values())
+            with torch_threads(self.n_threads):
+                return groups, nn.ModuleList(make_policy(*spaces) for _, *spaces in groups.values())
 
+        self._init_args["policy"] = make_policy
         self.groups, self.networks = build(self.recipe)
         self.policies: dict[str, Any] = dict(zip(self.groups, self.networks, strict=True))
         # Find a bad variant now, not when the training is over.
@@ -124,7 +129,7 @@ class Experiment(Run):
     @LightningModule.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Trainer | None) -> None:
         LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
-        # The budget ends a run. No hook comes early enough to keep Lightning from warning and ending it at 1,000 epochs.
+        # The budget ends a run. No hook comes before Lightning warns and sets a limit of 1,000 epochs.
         if trainer is not None and trainer.max_epochs is None:
             trainer.fit_loop.max_epochs = -1
 
@@ -136,21 +141,25 @@ class Experiment(Run):
     def check_trainer(self, trainer: Trainer) -> None:
         self.ranks = Ranks(trainer.global_rank, trainer.world_size)
         self.check_ranks()
+        if type(trainer.strategy) not in (SingleDeviceStrategy, DDPStrategy):
+            raise InputError(f"trainer.strategy cannot be {type(trainer.strategy).__name__}. Choose from: auto, ddp.")
         if trainer.precision not in ("32-true", "bf16-mixed"):
             raise InputError(f"trainer.precision cannot be {trainer.precision}. Choose from: 32-true, bf16-mixed.")
 
     def setup(self, stage: str) -> None:
         self.ranks = Ranks(self.trainer.global_rank, self.trainer.world_size)
-        self._threads_before = torch.get_num_threads()
-        torch.set_num_threads(self.n_threads)
+        self._while_running = ExitStack()
+        self._while_running.enter_context(torch_threads(self.n_threads))
 
     def teardown(self, stage: str) -> None:
-        torch.set_num_threads(self._threads_before)
+        self._while_running.close()
+        del self._while_running
 
     def on_fit_start(self) -> None:
         seed = seed_sequence(self.seed, Purpose.TRAINING, self.ranks.rank, self.clock.env_steps)
         seed_global_generators(seed)
         env = self.recipe.make(self.ranks.share_size(self.n_envs))
+        self._while_running.callback(env.close)
         self.collector, self.losses = Collector(env, self.policies, seed, self.device), Tally()
         if self._saved is not None:
             self.load_rank_states(self._saved["ranks"])
@@ -159,9 +168,6 @@ class Experiment(Run):
 
     def on_train_start(self) -> None:
         self.trainer.should_stop |= self.clock.env_steps >= self.clock.budget
-
-    def on_fit_end(self) -> None:
-        self.collector.env.close()
 
     # Logging and evaluating
 
@@ -213,7 +219,7 @@ class Experiment(Run):
     def test_dataloader(self) -> list[int]:
         return [0]  # one step, which plays every episode
 
-    def test_step(self, _: int) -> None:
+    def test_step(self, batch: int) -> None:
         self.test_results = self.results()
         self.log_dict(self.test_results["metrics"], batch_size=1)
 
@@ -221,7 +227,7 @@ class Experiment(Run):
 
     @cached_property
     def description(self) -> dict[str, Any]:
-        return describe(self)
+        return describe(type(self), self._init_args)
 
     def config(self) -> dict[str, Any]:
         return {"seed_everything": self.seed, "trainer": self.trainer_config, "model": self.description}

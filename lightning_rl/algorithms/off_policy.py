@@ -1,6 +1,7 @@
 """The base of algorithms that learn from a replay buffer, towards a target network."""
 
 import math
+from abc import abstractmethod
 from copy import deepcopy
 from typing import Any
 
@@ -23,7 +24,8 @@ class OffPolicyAlgorithm(Algorithm):
         batch_size: Steps in a minibatch, over all devices.
         train_freq: Steps of each copy between bursts of updates.
         gradient_steps: Updates in a burst.
-        n_steps: Rewards summed before the target network takes over.
+        n_steps: Rewards summed before the target network takes over. More than 1 is often faster, but counts
+            the cost of past exploration into the values.
         target_update_interval: Environment steps between updates of the target network.
         tau: The part of the way that such an update goes. With 1 it is a copy.
         max_grad_norm: Gradients are scaled down to this norm. Null leaves them alone.
@@ -40,7 +42,7 @@ class OffPolicyAlgorithm(Algorithm):
         batch_size: int = 128,
         train_freq: int = 4,
         gradient_steps: int = 4,
-        n_steps: int = 3,
+        n_steps: int = 1,
         target_update_interval: int | float = 500,
         tau: float = 1.0,
         max_grad_norm: float | None = 10.0,
@@ -49,7 +51,7 @@ class OffPolicyAlgorithm(Algorithm):
         super().__init__(env, max_grad_norm=max_grad_norm, **kwargs)
         self.steps_per_round = check_count("train_freq", train_freq)
         buffer_size = check_count("buffer_size", buffer_size, low=self.steps_per_round * self.n_envs)
-        self.buffers = {name: ReplayBuffer(buffer_size // self.n_envs) for name in self.groups}
+        self.replay = {name: ReplayBuffer(buffer_size // self.n_envs) for name in self.groups}
         self.sampling = Sampling(
             warm_up=math.ceil(check_count("learning_starts", learning_starts, low=0) / self.n_envs),
             minibatches_per_round=check_count("gradient_steps", gradient_steps),
@@ -69,17 +71,17 @@ class OffPolicyAlgorithm(Algorithm):
         if self.sampling.size < self.ranks.size:
             raise InputError(f"batch_size is too small to give each of {self.ranks.size} devices a part. Raise it.")
 
+    @abstractmethod
     def loss(self, group: str, batch: Batch, lookahead: Lookahead) -> Loss:
         """The loss of one group's minibatch."""
-        raise NotImplementedError
 
     @property
     def warming_up(self) -> bool:
-        return any(buffer.n_added < self.sampling.warm_up for buffer in self.buffers.values())
+        return any(buffer.n_added < self.sampling.warm_up for buffer in self.replay.values())
 
     def train_dataloader(self) -> ReplayDataset:
         sampling = self.sampling._replace(size=self.ranks.share_size(self.sampling.size))
-        return ReplayDataset(self.collector, self.pacing(), self.buffers, sampling)
+        return ReplayDataset(self.collector, self.pacing(), self.replay, sampling)
 
     def learn(self, experience: ReplayRound) -> None:
         self.update_reward_scalers(experience.fresh)
@@ -103,7 +105,7 @@ class OffPolicyAlgorithm(Algorithm):
             held.copy_(current)
 
     def rank_state(self) -> dict[str, Any]:
-        replay = {name: buffer.state_dict() for name, buffer in self.buffers.items()} if self.saves_replay else None
+        replay = {name: buffer.state_dict() for name, buffer in self.replay.items()} if self.saves_replay else None
         return super().rank_state() | {"replay": replay}
 
     def load_rank_states(self, states: list[dict[str, Any]]) -> bool:
@@ -111,7 +113,7 @@ class OffPolicyAlgorithm(Algorithm):
         if not states or states[0]["replay"] is None:
             self.notify("This checkpoint holds no replay buffer, so the run warms up again.")
             return exact
-        for name, buffer in self.buffers.items():
+        for name, buffer in self.replay.items():
             # The ranks hold the same times of different copies, so any number of ranks can share them out anew.
             saved, own = [state["replay"][name] for state in states], self.ranks.share(self.n_envs)
             steps = map_tree(

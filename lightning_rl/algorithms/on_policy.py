@@ -1,6 +1,7 @@
 """The base of algorithms that learn from the rollout they have just collected."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ class OnPolicyAlgorithm(Algorithm):
     """A subclass defines `loss`. The base collects a rollout, estimates advantages, and descends on minibatches.
 
     Args:
-        policy: Makes the actor and critic of a group of agents.
+        policy: Makes the actor and critic of a group of agents. By default `ActorCritic`.
         n_steps: Steps of each copy in a rollout.
         batch_size: Steps in a minibatch, over all devices. Null takes the whole rollout.
         n_epochs: Passes over each rollout.
@@ -46,7 +47,7 @@ class OnPolicyAlgorithm(Algorithm):
         self,
         env: str,
         *,
-        policy: Callable[[Space, Space], ActorCritic] = ActorCritic,
+        policy: Callable[[Space, Space], ActorCritic] | None = None,
         learning_rate: float | Schedule = 1e-3,
         n_steps: int = 128,
         batch_size: int | None = None,
@@ -55,7 +56,7 @@ class OnPolicyAlgorithm(Algorithm):
         chunk_length: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(env, policy=policy, learning_rate=learning_rate, **kwargs)
+        super().__init__(env, policy=policy or ActorCritic, learning_rate=learning_rate, **kwargs)
         self.steps_per_round = check_count("n_steps", n_steps)
         self.n_epochs = check_count("n_epochs", n_epochs)
         self.gae_lambda = check_number("gae_lambda", gae_lambda, 0, 1)
@@ -86,9 +87,9 @@ class OnPolicyAlgorithm(Algorithm):
         if self.n_envs // self.ranks.size * self.steps_per_round // self.chunk_length < self.n_minibatches:
             raise InputError(f"batch_size is too small to give each of {self.ranks.size} devices a part. Raise it.")
 
+    @abstractmethod
     def loss(self, batch: Batch, prediction: Prediction, targets: Targets) -> Loss:
         """The loss of one group's minibatch. `prediction` is from the current weights, and carries the gradient."""
-        raise NotImplementedError
 
     def has_moved_enough(self, losses: list[Loss]) -> bool:
         """Whether to drop this update and the rest of the rollout's. All ranks must give the same answer."""

@@ -12,6 +12,7 @@ from lightning_fabric.utilities.exceptions import MisconfigurationException
 from omegaconf.errors import OmegaConfBaseException
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.strategies.launchers import _MultiProcessingLauncher
 
 from lightning_rl.algorithms import Algorithm
 from lightning_rl.cli.configs import find_config
@@ -36,15 +37,18 @@ class ExperimentCLI(LightningCLI):
         _quiet_lightning()
         set_parsing_settings(omegaconf_absolute_to_relative_paths=True)
         early = PlainParser(command, add_help=False)
+        early.add_argument("-c", "--config", action="append", default=[])
         early.add_argument("--ckpt_path")
         early.add_argument("--trust", action="store_true")
         opening, args = early.parse_known_args(args)
         self.ckpt_path: str | None = opening.ckpt_path
-        self.name: str | None = None
-        args = self._with_config_paths(args)
+        files = [find_config(given) for given in opening.config]
+        self.name = next((file.stem for file in files if file.stem != "config"), None)
+        # Files come first wherever they were given, so that no file overrides an option.
+        args = [*(f"--config={file}" for file in files), *args]
         if self.ckpt_path is not None:
             self.checkpoint = read_checkpoint(self.ckpt_path)
-            self.stored = get_state(self.checkpoint)["config"]
+            self.stored = get_state(self.checkpoint, self.ckpt_path)["config"]
             # A test takes nothing from the Trainer that trained: not its devices, and not its loggers.
             config = {key: value for key, value in self.stored.items() if command == "fit" or key != "trainer"}
             args = ["--config", json.dumps(vetted(config, opening.trust), ensure_ascii=False), *args]
@@ -69,15 +73,6 @@ class ExperimentCLI(LightningCLI):
             },
         )
 
-    def _with_config_paths(self, args: list[str]) -> list[str]:
-        args = [part for arg in args for part in (arg.split("=", 1) if arg.startswith("--config=") else [arg])]
-        for index in range(1, len(args)):
-            if args[index - 1] in ("-c", "--config"):
-                path = find_config(args[index])
-                self.name = self.name or (path.stem if path.stem != "config" else None)
-                args[index] = str(path)
-        return args
-
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         # As in LightningCLI, less `--data`: an algorithm makes its own.
         parser.add_lightning_class_args(Trainer, "trainer")
@@ -92,8 +87,12 @@ class ExperimentCLI(LightningCLI):
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         try:
-            self.config = parser.parse_args(args)
-        except (ArgumentError, OmegaConfBaseException) as error:
+            with warnings.catch_warnings():
+                # The parsers of nested classes would take `n_env` as short for `n_envs`, and only warn.
+                warnings.filterwarnings("error", r"\s*Option .* was expanded")
+                warnings.filterwarnings("ignore", r"\s*By default only one Jsonargparse")
+                self.config = parser.parse_args(args)
+        except (ArgumentError, DeprecationWarning, OmegaConfBaseException) as error:
             raise InputError(short_message(error, parser)) from error
         except UnicodeError as error:
             raise InputError("A config file is not UTF-8 text. Save it as UTF-8.") from error
@@ -116,8 +115,11 @@ class ExperimentCLI(LightningCLI):
             raise InputError(str(error.__cause__ if isinstance(error.__cause__, InputError) else error)) from error
         if self.trainer.gradient_clip_val or self.trainer.accumulate_grad_batches != 1:
             raise InputError("The algorithm steps its own optimiser: use model.max_grad_norm and model.batch_size.")
+        if isinstance(self.trainer.strategy.launcher, _MultiProcessingLauncher):
+            raise InputError("The command line needs rank zero in its own process. Leave trainer.strategy at auto.")
         self.model.check_trainer(self.trainer)
-        self.model.trainer_config = yaml.safe_load(self.parser.dump(self.config, skip_none=True))["trainer"]
+        options = yaml.safe_load(self.parser.dump(self.config))["trainer"]
+        self.model.trainer_config = {name: value for name, value in options.items() if value is not None}
 
 
 def _quiet_lightning() -> None:

@@ -2,10 +2,11 @@
 
 import shlex
 import shutil
+import signal
 import sys
 
 from lightning_rl.cli.experiment import ExperimentCLI
-from lightning_rl.errors import InputError
+from lightning_rl.errors import InputError, RunError
 from lightning_rl.reports.tables import print_results
 from lightning_rl.runs import RunRecorder
 from lightning_rl.runs.signals import Stopped
@@ -26,10 +27,14 @@ def run(args: list[str]) -> int:
     trainer.callbacks.append(recorder)  # type: ignore[attr-defined]
     try:
         trainer.fit(model, ckpt_path=cli.ckpt_path, weights_only=True)
-    except Stopped as stop:
-        if trainer.is_global_zero and recorder.checkpoints:
-            model.notify(f"Saved at step {model.clock.env_steps:,}. To resume:\n{_resume_command(cli, recorder)}")
-        return int(stop.code or 0)
+    except SystemExit as stop:  # from a signal during training, or from Lightning, after Ctrl-C during the test
+        if hasattr(recorder, "folder") and recorder.folder.last.exists():
+            model.notify(f"Stopped at step {model.clock.env_steps:,}. To resume:\n{_resume_command(cli, recorder)}")
+        return int(stop.code or 0) if isinstance(stop, Stopped) else 128 + signal.SIGINT
+    except RuntimeError as error:
+        if trainer.world_size > 1 and "by peer" in str(error):
+            raise RunError(f"Rank {trainer.global_rank} stops, because another rank has failed.") from error
+        raise
     if trainer.is_global_zero:
         if not hasattr(recorder, "folder"):
             raise InputError("The trainer's limits allow no training. Raise trainer.max_epochs or trainer.max_steps.")

@@ -25,7 +25,9 @@ def short_message(error: Exception, parser: ArgumentParser) -> str:
         known += [f"--model.{name}" for name in _arguments(Algorithm)]
         exact = [option for option in known if option.endswith("." + given.lstrip("-"))]
         return f"There is no option {given}." + (f" Did you mean {exact[0]}?" if exact else _hint(given, known))
-    if unknown := re.search(r"[Oo]ption '([^']+)' is not accepted|ambiguous option: --([^=\s]+)", text):
+    if unknown := re.search(
+        r"[Oo]ption '-*([^']+)' (?:is not accepted|was expanded)|ambiguous option: --([^=\s]+)", text
+    ):
         given = unknown[1] or unknown[2]
         name = given.rpartition(".")[2]
         known = [action.dest.rpartition(".")[2] for action in parser._actions if not keys]
@@ -37,6 +39,8 @@ def short_message(error: Exception, parser: ArgumentParser) -> str:
         if missing[1] == "model":
             return "No experiment is given. Use --config FILE_OR_NAME, or --model PPO --model.env CartPole-v1."
         return f"The option {'.'.join([*keys, missing[1]])} is needed."
+    if valueless := re.search(r"argument (--[\w.]+).*: expected one argument", text):
+        return f"An option that starts with {valueless[1]} has no value."
     if text.startswith("Unexpected config"):
         return "A config file must hold options, as `key: value` lines."
     if unimportable := re.search(r"No module named '[^']+'|module '[^']+' has no attribute '[^']+'", text):
@@ -46,12 +50,15 @@ def short_message(error: Exception, parser: ArgumentParser) -> str:
     if value := re.search(r"(?:Got|Given) value: (.*?)(?:\. Got value|$)|import path string: ([^.\s]+)", inner, re.M):
         given = value[1] or value[2]
         expected = [TYPE_NAMES[name] for name in re.findall(r"Expected a <class '(\w+)'>", inner) if name in TYPE_NAMES]
-        expected += re.findall(r"Expected a typing.Literal\[(.*)\]", inner)
+        expected = ["a number"] if "a number" in expected else expected
+        expected += [
+            word for words in re.findall(r"Expected a typing.Literal\[(.*)\]", inner) for word in words.split(", ")
+        ]
         if expected:
             return f"{place} must be {' or '.join(dict.fromkeys(expected))}, not {given!r}."
-        classes = [cls.__name__ for cls in _subclasses(Algorithm if keys == ["model"] else Encoder)]
         if value[2]:
-            return f"{place} names no known class: {given}.{_hint(given, classes)}"
+            hint = suggestion(given, [cls.__name__ for cls in _subclasses(Algorithm)]) if keys == ["model"] else ""
+            return f"{place} names no known class: {given}.{hint or ' Give its full import path.'}"
     return " ".join((f"{place}: {inner}" if keys else text).split())[:400]
 
 
@@ -60,6 +67,7 @@ def _hint(word: str, known: list[str]) -> str:
 
 
 def _subclasses(cls: type) -> Iterator[type]:
+    subclass: type
     for subclass in cls.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

@@ -101,8 +101,9 @@ class Collector:
 
     def _tally(self, rows: np.ndarray, step: Step) -> None:
         self.quota[rows] -= 1
-        total = sum(agents.returns[rows].sum(1) for agents in self._groups.values())
-        self.episodes.add("return", total / sum(agents.took_part[rows].sum(1) for agents in self._groups.values()))
+        returns = np.concatenate([agents.returns[rows] for agents in self._groups.values()], axis=1)
+        took_part = np.concatenate([agents.took_part[rows] for agents in self._groups.values()], axis=1)
+        self.episodes.add("return", returns.sum(1) / took_part.sum(1))
         self.episodes.add("length", self._lengths[rows])
         if self.episode_limit is not None:
             self.episodes.add("cut_short", ~step.done[rows])

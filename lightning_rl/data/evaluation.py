@@ -64,8 +64,8 @@ class Evaluator:
     def test(self) -> dict[str, dict[str, Any]]:
         """The final scores, on other episodes: `metrics`, their `standard_errors`, and `curves`."""
         scores: dict[str, dict[str, Any]] = {"metrics": {}, "standard_errors": {}, "curves": {}}
-        variants = {"test": {}} | {f"test/{name}": changes for name, changes in self.settings.variants.items()}
-        for prefix, changes in variants.items():
+        variants = [(f"test/{name}", changes) for name, changes in self.settings.variants.items()]
+        for prefix, changes in [("test", {}), *variants]:
             seed = seed_sequence(self.seed, Purpose.TEST, *prefix.encode())
             with self._episodes(self.recipe.with_kwargs(changes), int(self.settings.episodes), seed) as (tally, env):
                 for name, figure in env.report(tally.means() | tally.curves()).items():

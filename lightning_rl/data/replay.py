@@ -43,7 +43,7 @@ class ReplayBuffer:
         self.n_added += len(times)
 
     def sample(self, size: int, n_steps: int, gamma: float, rng: np.random.Generator) -> tuple[Batch, Lookahead]:
-        """Uniform steps, as [1, size, agent, ...] arrays. A lookahead stops at an episode's end and at the newest step."""
+        """Uniform steps, as [1, size, agent, ...] arrays. A lookahead stops at an episode's end or the newest step."""
         steps = self._steps
         n_envs, n_agents = steps.start.shape[1:]
         age, env = np.divmod(rng.integers(len(self) * n_envs, size=(1, size)), n_envs)

@@ -1,6 +1,8 @@
-"""Independent random streams from one seed, and the state of the global generators."""
+"""What makes a run repeatable: independent streams from one seed, the global generators, and the thread count."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
@@ -38,3 +40,14 @@ def restore_global_generators(states: dict[str, Any], device: torch.device) -> N
     torch.set_rng_state(states["torch"])
     if "cuda" in states and device.type == "cuda":
         torch.cuda.set_rng_state(states["cuda"], device)
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Sums are rounded differently on more threads, so results would otherwise depend on the machine's cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -31,5 +31,7 @@ def upload_packed(tree: Tree, device: torch.device) -> Tree:
 
         return map_tree(view, tree)
 
-    map_tree(lambda leaf, part: leaf is part or np.copyto(part.numpy(), leaf), tree, views_into(block))
+    for leaf, part in zip(leaves(tree), leaves(views_into(block)), strict=True):
+        if leaf is not part:
+            part.numpy()[...] = leaf
     return views_into(block.to(device))

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from multiprocessing.util import Finalize
 from typing import Any
 
 import cloudpickle
@@ -58,7 +59,7 @@ class SubprocessBatch(BatchedEnv):
             self._pipes.append(pipe)
             self._processes.append(process)
         # At exit multiprocessing sends SIGTERM, which the workers ignore, and then waits for them.
-        self._release = multiprocessing.util.Finalize(self, _stop, (self._pipes, self._processes), exitpriority=0)  # type: ignore[attr-defined]
+        self._release = Finalize(self, _stop, (self._pipes, self._processes), exitpriority=0)
         self.groups = self._ask("groups", [()] * len(self._shares))[0]
 
     def _ask(self, method: str, arguments: Iterable[tuple[Any, ...] | None]) -> list[Any]:

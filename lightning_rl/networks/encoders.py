@@ -88,14 +88,14 @@ class _OneHot(Encoder):
 class _Image(Encoder):
     """The CNN of Mnih et al. (2015), or a finer one for pictures too small for its strides.
 
-    Channels may come first or last: the shorter end is taken. Stacked frames count as more channels.
+    Channels may come first or last: the end that leaves a square, or else the shorter. Stacked frames are channels too.
     """
 
     def __init__(self, space: spaces.Box, n_features: int) -> None:
         super().__init__()
         self.n_features = n_features
         shape = space.shape
-        self.channels_last = len(shape) > 2 and shape[-1] < shape[-3]
+        self.channels_last = len(shape) > 2 and (shape[-3] == shape[-2] or shape[-2] != shape[-1] < shape[-3])
         self.sides = shape[-3:-1] if self.channels_last else shape[-2:]
         low, high = float(space.low.min()), float(space.high.max())
         # Huge bounds only say "any number", and scaling by them would wipe the picture out.

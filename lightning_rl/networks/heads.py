@@ -29,7 +29,7 @@ def make_head(space: Space, log_std_init: float = 0.0) -> Head:
     if isinstance(space, spaces.MultiDiscrete):
         return _MultiDiscreteHead(space)
     if isinstance(space, spaces.MultiBinary):
-        return _MultiDiscreteHead(spaces.MultiDiscrete(np.full(space.shape, 2), dtype=np.int8))
+        return _MultiDiscreteHead(spaces.MultiDiscrete(np.full(space.shape, 2), dtype=space.dtype))  # type: ignore[arg-type]
     if isinstance(space, spaces.Box):
         return _BoxHead(space, log_std_init)
     raise InputError(

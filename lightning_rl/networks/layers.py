@@ -24,6 +24,6 @@ def mlp(n_in: int, hidden: Sequence[int], n_out: int, activation: Activation, ou
     linears = [nn.Linear(*pair) for pair in pairwise(widths)]
     if out_gain is not None:
         for linear in linears:
-            nn.init.orthogonal_(linear.weight, out_gain if linear is linears[-1] else math.sqrt(2))  # type: ignore[arg-type]
+            nn.init.orthogonal_(linear.weight, out_gain if linear is linears[-1] else math.sqrt(2))
             nn.init.zeros_(linear.bias)
     return nn.Sequential(*(layer for linear in linears[:-1] for layer in (linear, nonlinearity())), linears[-1])

@@ -21,7 +21,7 @@ class Policy(nn.Module):
     """Acts for one group of agents.
 
     Args:
-        encoder: Turns observations into features.
+        encoder: Turns observations into features. By default `SpaceEncoder`.
         normalize_observations: Standardise Box observations by their running mean and variance.
     """
 
@@ -31,13 +31,14 @@ class Policy(nn.Module):
         self,
         observation_space: Space,
         action_space: Space,
-        encoder: Callable[[Space], Encoder] = SpaceEncoder,
+        encoder: Callable[[Space], Encoder] | None = None,
         normalize_observations: bool = False,
     ) -> None:
         super().__init__()
         self.masked = has_action_mask(observation_space, action_space)
         self.normalizer = ObservationNormalizer(observation_space) if normalize_observations else None
-        self.encoder = encoder(observation_space)
+        # Not a default in the signature: jsonargparse would lend that class's arguments to any class that replaces it.
+        self.encoder = (encoder or SpaceEncoder)(observation_space)
         self.memory: Memory | None = None
 
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Choice, Tensor | None]:

@@ -20,22 +20,19 @@ def put_state(checkpoint: dict[str, Any], state: dict[str, Any]) -> None:
 
 
 def get_state(checkpoint: Any, path: str | Path = "The checkpoint") -> dict[str, Any]:
-    version = (
-        checkpoint[KEY].get("format")
-        if isinstance(checkpoint, dict) and isinstance(checkpoint.get(KEY), dict)
-        else None
-    )
+    state = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None
+    version = state.get("format") if isinstance(state, dict) else None
     if not isinstance(version, int):
         raise InputError(f"{path} was not written by lightning_rl.")
     if version > FORMAT:
         raise InputError(f"{path} has format {version}, and this version reads up to {FORMAT}. Upgrade lightning_rl.")
-    return _decode(checkpoint[KEY])
+    return _decode(state)
 
 
 def _encode(value: Any) -> Any:
     """Torch's safe loader refuses NumPy, so arrays travel as marked tensors."""
     if isinstance(value, np.ndarray):
-        return {ARRAY: torch.from_numpy(np.require(value, requirements="CW"))}
+        return {ARRAY: torch.from_numpy(np.require(value, requirements=["C", "W"]))}
     if isinstance(value, dict):
         return {key: _encode(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -59,11 +56,9 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
         found = path / "checkpoints" / "last.ckpt"
         raise InputError(f"There is no checkpoint file {path}." + (f" Did you mean {found}?" if found.exists() else ""))
     try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged archive fails in many ways
         raise InputError(f"{path} is cut short, damaged, or not a checkpoint of lightning_rl.") from error
-    get_state(checkpoint, path)
-    return checkpoint
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import sys
 from collections.abc import Mapping
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -29,15 +30,15 @@ def model_parser() -> ArgumentParser:
 
 def normalized(parser: ArgumentParser, config: dict[str, Any]) -> dict[str, Any]:
     """The config with every default written out and every class under its shortest path."""
-    return yaml.safe_load(parser.dump(parser.parse_object(config), skip_none=False))
+    return yaml.safe_load(parser.dump(parser.parse_object(deepcopy(config)), skip_unset=False))
 
 
-def describe(model: LightningModule) -> dict[str, Any]:
-    # A subclass may fix some arguments of its base. They are in `hparams`, but it would not take them back.
-    accepted = ArgumentParser().add_class_arguments(type(model), fail_untyped=False)
+def describe(cls: type, given: dict[str, Any]) -> dict[str, Any]:
+    # A subclass may fix some arguments of its base. They are among those given, but it would not take them back.
+    accepted = ArgumentParser().add_class_arguments(cls, fail_untyped=False)
     accepted_names = {name.partition(".")[0] for name in accepted}
-    init_args = {name: value for name, value in model.hparams.items() if name in accepted_names}
-    description = {"class_path": _plain(type(model)), "init_args": _plain(init_args)}
+    init_args = {name: value for name, value in given.items() if name in accepted_names}
+    description = {"class_path": _plain(cls), "init_args": _plain(init_args)}
     try:
         return (
             description if unsaved_parts(description) else normalized(model_parser(), {"model": description})["model"]
@@ -49,7 +50,7 @@ def describe(model: LightningModule) -> dict[str, Any]:
 def rebuild(description: dict[str, Any]) -> Any:
     parser = model_parser()
     try:
-        return parser.instantiate(parser.parse_object({"model": description})).model
+        return parser.instantiate(parser.parse_object({"model": deepcopy(description)})).model
     except ArgumentError as error:
         raise InputError(f"The checkpoint's model cannot be rebuilt. {error}") from error
 

@@ -49,14 +49,16 @@ def vetted(config: dict[str, Any], trust: bool) -> dict[str, Any]:
     if trust:
         return config
     _check_names(config)
-    # A class can hide in a string of JSON or in the name of another file. So the parser may import only the classes
-    # that were seen and passed, and what it makes of the config is checked again.
+    # A class can hide in a string of JSON or in the name of another file. So the parser may import only this package
+    # and the classes that passed, and what it makes of the config is checked again.
     parser = model_parser()
     parser.add_argument("--seed_everything", type=int)
     parser.add_class_arguments(Trainer, "trainer", fail_untyped=False)
     classes = {text: found for _, text in _strings(config) if (found := _trusted_class(text))}
     try:
-        with _importing_only([*classes, *(f"{cls.__module__}.{cls.__qualname__}" for cls in classes.values())]):
+        with _importing_only(
+            ["lightning_rl", *classes, *(f"{cls.__module__}.{cls.__qualname__}" for cls in classes.values())]
+        ):
             parsed = normalized(parser, config)
     except (ArgumentError, ImportError) as error:
         if denied := re.search(r"Importing '([^']+)' is not allowed", str(error)):
@@ -78,7 +80,7 @@ def _check_names(config: dict[str, Any]) -> None:
     for key, text in _strings(config):
         if "${" in text:
             raise Untrusted(f"the interpolation {text}")
-        if key in ("class_path", "env_wrappers") and not _trusted_class(text):
+        if (key in ("class_path", "env_wrappers") or text.startswith("lightning_rl.")) and not _trusted_class(text):
             raise Untrusted(text)
         if key == "env" and not _trusted_env(text):
             raise Untrusted(f"the environment {text}")

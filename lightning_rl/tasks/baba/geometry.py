@@ -14,7 +14,7 @@ N_EDGES = 4
 
 
 class RoleGeometry(nn.Module):
-    """The sum over pairs of things of role(i) x role(j) x f(offset), and over things of role(i) x its nearness to edges."""
+    """Sums role(i) x role(j) x f(offset) over pairs of things, and role(i) x nearness to each edge over things."""
 
     offset_features: Tensor
 

@@ -15,6 +15,11 @@ class Things(NamedTuple):
     y: Tensor
     present: Tensor
 
+    def counts(self, n_channels: int) -> Tensor:
+        """[row, channel]."""
+        counts = torch.zeros(len(self.channel), n_channels, device=self.channel.device)
+        return counts.scatter_add_(1, self.channel, self.present.float())
+
 
 def list_things(grid: Tensor) -> Things:
     """From a [row, y, x, channel] grid of bytes."""

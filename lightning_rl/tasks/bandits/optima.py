@@ -35,11 +35,12 @@ def dependent_optimum(p: float | None, pulls: int) -> float:
     total, chance_of_count = 0.0, np.ones(1)
     for time in range(pulls):
         votes = np.arange(time + 1)  # outcomes so far that speak for the first arm
+        mean: np.ndarray
         if p is None:
             mean = (votes + 1) / (time + 2)
         else:
             evidence = math.atanh(min(max(2 * p - 1, -1 + 1e-15), 1 - 1e-15))
             mean = 0.5 + (p - 0.5) * np.tanh(evidence * (2 * votes - time))
-        total += chance_of_count @ np.maximum(mean, 1 - mean)
+        total += float(chance_of_count @ np.maximum(mean, 1 - mean))
         chance_of_count = np.append(chance_of_count * (1 - mean), 0) + np.append(0, chance_of_count * mean)
-    return float(total)
+    return total

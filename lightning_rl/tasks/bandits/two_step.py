@@ -61,7 +61,7 @@ class TwoStep(Bandit):
 
 
 class BayesFilter:
-    """Heads for the state that likelier pays. Both states tell as much about which that is, so no player does better."""
+    """Heads for the state that likelier pays. Both tell as much about which that is, so no player does better."""
 
     belief: Any = 0.5
     """That the second state is the one that pays."""

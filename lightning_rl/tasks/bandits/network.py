@@ -1,0 +1,77 @@
+"""A policy for bandits whose arms are alike: one small memory for each arm, all with the same weights.
+
+One large memory has to learn, for every arm apart, to count its pulls and weigh it against each other arm. With
+shared weights that is learned once. What to remember, and how to explore, still come from reward alone.
+"""
+
+from typing import Any
+
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor, nn
+
+from lightning_rl.errors import InputError
+from lightning_rl.networks import ActorCritic
+from lightning_rl.networks.layers import mlp
+from lightning_rl.networks.memory import Memory, MemoryKind
+
+
+class PerArmActorCritic(ActorCritic):
+    """Reads observations that are the last action, one-hot, and the last reward.
+
+    Args:
+        memory: The kind of each arm's memory.
+        memory_size: Its width.
+        width: The hidden width of the actor and the critic.
+    """
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        memory: MemoryKind = "lstm",
+        memory_size: int = 16,
+        width: int = 32,
+    ) -> None:
+        if not isinstance(action_space, spaces.Discrete) or observation_space.shape != (action_space.n + 1,):
+            raise InputError(f"PerArmActorCritic needs the last action and reward, not {observation_space}.")
+        super().__init__(observation_space, action_space)
+        self.memory = PerArmMemory(memory, int(action_space.n), memory_size)
+        self.actor = PerArm(memory_size, mlp(memory_size, [width], 1, "silu", out_gain=0.01))
+        self.critic = Pooled(memory_size, width)
+
+
+class PerArmMemory(Memory):
+    """Each arm's memory is told whether the arm was pulled, and whether it paid."""
+
+    def __init__(self, kind: MemoryKind, arms: int, size: int) -> None:
+        super().__init__(kind, 2, size)
+        self.arms = arms
+        self.state_size *= arms
+
+    def _run(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        pulled, reward = inputs[..., :-1], inputs[..., -1:]
+        per_arm = torch.stack([pulled * reward, pulled * (1 - reward)], dim=-1).flatten(1, 2)
+        outputs, next_state = super()._run(per_arm, state.reshape(len(state) * self.arms, -1))
+        return outputs.reshape(*inputs.shape[:2], -1), next_state.reshape(state.shape)
+
+
+class PerArm(nn.Module):
+    def __init__(self, size: int, layers: nn.Module) -> None:
+        super().__init__()
+        self.size, self.layers = size, layers
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.layers(features.reshape(-1, self.size)).view(len(features), -1)
+
+
+class Pooled(nn.Module):
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__()
+        self.size = size
+        self.each = nn.Linear(size, size)
+        self.layers = mlp(2 * size, [width], 1, "silu", out_gain=1.0)
+
+    def forward(self, features: Tensor) -> Tensor:
+        arms = features.view(len(features), -1, self.size)
+        return self.layers(torch.cat([arms.mean(1), self.each(arms).amax(1)], dim=1))

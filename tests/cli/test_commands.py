@@ -1,0 +1,206 @@
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lightning_rl.cli.configs import shipped_configs
+from lightning_rl.cli.main import main
+from tests.helpers import COMMAND, QUICK_TEST, ROOT, fit, results, rows, same_weights
+
+BABA = ["--config=baba_internal", "--model.n_envs=64", "--model.total_timesteps=2048", *QUICK_TEST]
+CARTPOLE = ["--model=A2C", "--model.env=CartPole-v1", "--model.total_timesteps=640", *QUICK_TEST]
+
+
+def test_a_piped_run_prints_plain_lines_and_a_table_and_fills_its_folder():
+    run = subprocess.run([*COMMAND, "fit", *BABA], capture_output=True, text=True, check=True)
+    (folder,) = Path("logs/baba_internal").iterdir()
+    assert run.stderr == f"Training in {folder}\n"
+    assert re.search(r"^2,048/2,048  [\d,]+ steps/s  return \S+  success \S+%  0:00:00 left$", run.stdout, re.MULTILINE)
+    assert re.search(r"test/held_out/success +[\d.]+", run.stdout)
+    assert not re.search("[\x1b\r]", run.stdout)
+    files = {str(path.relative_to(folder)) for path in folder.rglob("*.*")}
+    assert files >= {"config.yaml", "metrics.csv", "results.json", "checkpoints/last.ckpt", "checkpoints/best.ckpt"}
+    result = results(folder)
+    assert (result["env_steps"], result["seed"]) == (2048, 0)
+    assert result["train_seconds"] > 0
+    assert all(isinstance(value, float) for value in result["metrics"].values())
+
+
+def test_a_terminal_gets_a_live_bar():
+    ours, theirs = pty.openpty()
+    terminal = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    process = subprocess.Popen([*COMMAND, "fit", *CARTPOLE], stdout=theirs, stderr=theirs, env=terminal)
+    os.close(theirs)
+    shown = b""
+    while b"Run folder" not in shown:
+        shown += os.read(ours, 4096)
+    assert process.wait(timeout=60) == 0
+    os.close(ours)
+    assert re.search(r"\x1b\[2K640/640 .* steps/s .* left .*━", shown.decode(errors="replace"))
+
+
+def test_help_and_list_import_no_torch():
+    code = (
+        "import sys; from lightning_rl.cli.main import main; main([]); main(['list']); sys.exit('torch' in sys.modules)"
+    )
+    shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "sweep" in shown
+    assert all(re.search(rf"^{name} +[A-Z].*\.$", shown, re.MULTILINE) for name in shipped_configs())
+
+
+def test_the_saved_config_reruns_the_run_and_the_seed_matters():
+    first = fit("first", *BABA, "--seed_everything=3", "--model.total_timesteps=2e3")
+    assert same_weights(first, fit("again", "--config=first/config.yaml"))
+    assert not same_weights(first, fit("other", "--config=first/config.yaml", "--seed_everything=4"))
+    assert results("again")["seed"] == 3
+
+
+def test_a_run_does_not_depend_on_the_hash_seed():
+    args = [*COMMAND, "fit", *CARTPOLE, "--model.env=tests.toys.Relay", "--trainer.accelerator=cpu"]
+    runs = [subprocess.Popen([*args, f"--run_dir={seed}"], env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"]
+    assert [run.wait(timeout=120) for run in runs] == [0, 0]
+    assert same_weights("1/checkpoints/last.ckpt", "2/checkpoints/last.ckpt")
+
+
+def test_a_policy_class_keeps_its_own_defaults_and_options_beat_files(capsys):
+    with pytest.raises(SystemExit):
+        main(["fit", "--seed_everything=7", "--config=bandit_independent", "--print_config"])
+    config = yaml.safe_load(capsys.readouterr().out)
+    assert config["seed_everything"] == 7
+    assert config["model"]["init_args"]["policy"]["init_args"]["memory_size"] == 16
+
+
+def test_interpolation_sees_overrides(capsys):
+    config = {"env": "CartPole-v1", "n_steps": 32, "batch_size": "${model.init_args.n_steps}"}
+    Path("linked.yaml").write_text(yaml.safe_dump({"model": {"class_path": "PPO", "init_args": config}}))
+    fit("run", "--config=linked.yaml", "--model.n_steps=16", "--model.total_timesteps=1", *QUICK_TEST)
+    assert yaml.safe_load(Path("run/config.yaml").read_text())["model"]["init_args"]["batch_size"] == 16
+
+
+def test_a_config_as_windows_saves_it_gives_the_same_run():
+    saved = Path("mes expériences", "baba.yaml")
+    saved.parent.mkdir()
+    saved.write_text((ROOT / "configs/baba_internal.yaml").read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert same_weights(fit("clean", *BABA), fit(saved.parent / "run [1]", "--config", saved, *BABA[1:]))
+
+
+def test_test_repeats_the_runs_scores_and_takes_a_changed_environment(capsys):
+    last, before = fit("run", *BABA), results("run")
+    assert main(["test", f"--ckpt_path={last}", "--run_dir=same", "--trainer.accelerator=cpu"]) == 0
+    assert results("same") == before
+    assert main(["test", f"--ckpt_path={last}", "--run_dir=large", "--model.env_kwargs.size=20"]) == 0
+    assert results("large")["metrics"]["test/length"] != before["metrics"]["test/length"]
+    assert results("run") == before
+    assert main(["test", f"--ckpt_path={last}", "--model.env=lightning_rl/BabaMixed-v0"]) == 2
+    assert "weights do not fit" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fti", "Choose from: fit"),
+        ("fit", "Use --config"),
+        ("fit --model PPO", "model.env is needed"),
+        ("fit --model PP0 --model.env CartPole-v1", "no known class: PP0"),
+        ("fit --model mine.PPO", "No module named 'mine'"),
+        ("fit --config baba_intrenal", "Did you mean baba_internal?"),
+        ("fit --config nowhere/mine.yaml", "no config file or shipped config nowhere/mine.yaml"),
+        ("fit --config broken.yaml", "line 2"),
+        ("fit --config misspelt.yaml", "model.n_step. Did you mean n_steps?"),
+        ("fit --config dangling.yaml", "nothing"),
+        ("fit --config cartpole_ppo --model.learning_rat 1", "Did you mean learning_rate?"),
+        ("fit --config cartpole_ppo --model.n_env 4", "Did you mean n_envs?"),
+        ("fit --config cartpole_ppo --n_envs 4", "Did you mean --model.n_envs?"),
+        ("fit --config cartpole_ppo --trainer.device 2", "Did you mean --trainer.devices?"),
+        ("fit --config cartpole_ppo --model.policy.memory rnn", "'gru' or 'lstm', not 'rnn'"),
+        ("fit --config cartpole_ppo --model.env Cartpole-v1", "Did you mean CartPole-v1?"),
+        ("fit --config cartpole_ppo --model.n_steps many", "n_steps must be a whole number"),
+        ("fit --config cartpole_ppo --model.total_timesteps 1.5", "total_timesteps must be a whole number"),
+        ("fit --config cartpole_ppo --model.gamma .nan", "gamma must be a number from 0 to 1"),
+        ("fit --config cartpole_ppo --model.batch_size 257", "larger than a rollout"),
+        ("fit --config cartpole_ppo --model.n_envs 1 --model.batch_size 8 --trainer.devices 2", "number of devices"),
+        ("fit --config cartpole_ppo --trainer.gradient_clip_val 1", "max_grad_norm"),
+        ("fit --config cartpole_ppo --run_dir broken.yaml", "is a file"),
+        ("fit --config baba_internal --model.env_kwargs.size -3", "size must be a whole number from 5 to 100"),
+        ("fit --config baba_internal --model.env_kwargs.sise 7", "Did you mean size?"),
+        ("fit --config baba_internal --model.evaluation.variants.x.split heldout", "Did you mean held_out?"),
+        ("fit --config baba_internal --model.env CartPole-v1", "RoleAttention reads"),
+        ("test", "needs a checkpoint"),
+        ("sweep --config cartpole_ppo --seeds a", "invalid int"),
+        ("sweep --config cartpole_ppo --vary model.gamma", "KEY=A,B"),
+        ("sweep --config cartpole_ppo --vary model.gamma=0.9,9", "gamma must be"),
+    ],
+)
+def test_bad_input_gets_one_short_message_and_leaves_nothing(command, message, capsys):
+    Path("broken.yaml").write_text("model: [PPO\nseed: 1")
+    Path("misspelt.yaml").write_text("model: {class_path: PPO, init_args: {env: CartPole-v1, n_step: 3}}")
+    Path("dangling.yaml").write_text("model: {class_path: PPO, init_args: {env: '${nothing}'}}")
+    assert main(command.replace("--trainer.devices", "--trainer.accelerator cpu --trainer.devices").split()) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert len(line) < 220
+    assert not [path for path in Path().iterdir() if path.is_dir()]
+
+
+def test_a_run_dir_that_holds_a_run_is_refused(capsys):
+    before = fit("run", *CARTPOLE).read_bytes()
+    assert main(["fit", *CARTPOLE, "--run_dir=run", "--seed_everything=1"]) == 2
+    assert "run already holds a run" in capsys.readouterr().err
+    assert Path("run/checkpoints/last.ckpt").read_bytes() == before
+
+
+def test_a_sweep_runs_each_seed_and_setting_and_summarises_them(capsys):
+    args = [
+        "sweep",
+        *CARTPOLE,
+        "--trainer.accelerator=cpu",
+        "--seeds",
+        "4",
+        "5",
+        "--vary=model.policy.net_arch=[8,8],[4]",
+    ]
+    assert main(args) == 0
+    assert "95% interval" in capsys.readouterr().out
+    (root,) = Path("logs").glob("*/sweep_*")
+    alone = fit("alone", *CARTPOLE, "--seed_everything=5", "--model.policy.net_arch=[4]")
+    assert same_weights(alone, root / "policy.net_arch=_4/seed_5/checkpoints/last.ckpt")
+    returns = [results(root / f"policy.net_arch=_4/seed_{seed}")["metrics"]["test/return"] for seed in (4, 5)]
+    summary = json.loads((root / "summary.json").read_text())["policy.net_arch=_4"]["test/return"]
+    assert (summary["mean"], summary["ci95"]) == pytest.approx(
+        (sum(returns) / 2, 12.706205 * abs(returns[0] - returns[1]) / 2)
+    )
+
+    assert main(args) == 0
+    assert "4 runs, 4 already finished" in capsys.readouterr().out
+    assert main([*args, f"--run_dir={root}", "--model.gamma=0.5"]) == 2
+    assert "another config" in capsys.readouterr().err
+
+
+def test_a_stopped_sweep_resumes():
+    run = [*CARTPOLE, "--trainer.accelerator=cpu", "--model.total_timesteps=32000"]
+    args = ["sweep", *run, "--seeds", "0", "1", "--jobs=1", "--run_dir=sweep"]
+    process = subprocess.Popen([*COMMAND, *args])
+    while not Path("sweep/seed_0/checkpoints/last.ckpt").exists():
+        assert process.poll() is None
+        time.sleep(0.02)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(timeout=60) == 130
+    assert not Path("sweep/seed_0/results.json").exists()
+    assert not Path("sweep/seed_1").exists()
+    assert main([*args, "--jobs=2"]) == 0
+    assert "Resuming" in Path("sweep/seed_0.log").read_text()
+    assert same_weights("sweep/seed_0/checkpoints/last.ckpt", fit("alone", *run))
+    assert rows("sweep/seed_0") == rows("alone")
+
+
+def test_a_sweep_reports_a_failed_run(capsys):
+    assert main(["sweep", *CARTPOLE, "--model.env=tests.toys.Faulty", "--seeds", "0", "--run_dir=sweep"]) == 1
+    assert "the simulator crashed" in capsys.readouterr().err

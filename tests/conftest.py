@@ -1,0 +1,27 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import tests.toys  # noqa: F401 (registers the toy environments)
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    """Each test has its own working folder, seed and environment variables, and one thread."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    variables = dict(os.environ)
+    os.environ["PYTHONPATH"] = str(Path(__file__).parent.parent)
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    yield
+    os.environ.clear()
+    os.environ.update(variables)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")

@@ -1,0 +1,119 @@
+import csv
+import json
+import multiprocessing
+import os
+import socket
+import sys
+from pathlib import Path
+
+import torch
+from pytorch_lightning import Callback, Trainer
+
+from lightning_rl.cli.main import main
+from lightning_rl.networks import Encoder
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "lightning_rl"]
+QUICK_TEST = ["--model.evaluation.episodes=4", "--model.evaluation.validation_episodes=2"]
+
+
+def quiet_trainer(**options):
+    off = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
+    return Trainer(**(off | {"accelerator": "cpu", "devices": 1} | options))
+
+
+def train(model, **options):
+    quiet_trainer(**options).fit(model)
+    return model
+
+
+def fit(run_dir, *args):
+    """Train through the command line, in this process. Returns the last checkpoint's path."""
+    assert main(["fit", "--trainer.accelerator=cpu", f"--run_dir={run_dir}", *map(str, args)]) == 0
+    return Path(run_dir, "checkpoints", "last.ckpt")
+
+
+def weights(source):
+    return source.state_dict() if isinstance(source, torch.nn.Module) else torch.load(source, "cpu")["state_dict"]
+
+
+def same_weights(first, second):
+    first, second = weights(first), weights(second)
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def results(run_dir):
+    return json.loads(Path(run_dir, "results.json").read_text())
+
+
+def rows(run_dir):
+    """The metrics, less the one column that depends on the machine."""
+    with Path(run_dir, "metrics.csv").open() as file:
+        return [{name: x for name, x in row.items() if x and name != "train_seconds"} for row in csv.DictReader(file)]
+
+
+class Noisy(Encoder):
+    """Uses the global generator, and has buffers."""
+
+    def __init__(self, space):
+        super().__init__()
+        self.n_features = space.shape[0]
+        self.layers = torch.nn.Sequential(torch.nn.BatchNorm1d(self.n_features), torch.nn.Dropout(0.1))
+
+    def forward(self, observation):
+        return self.layers(observation)
+
+
+class SignalAt(Callback):
+    """Sends a real signal to its own process after the round that passes a step, unless the run was resumed."""
+
+    def __init__(self, step: int, number: int = 15, rank: int = 0):
+        self.step, self.number, self.rank = step, number, rank
+
+    def on_train_batch_end(self, trainer, model, *_):
+        if model.clock.env_steps >= self.step and trainer.ckpt_path is None and trainer.global_rank == self.rank:
+            os.kill(os.getpid(), self.number)
+
+
+class SaveEachRank(Callback):
+    def on_train_end(self, trainer, model):
+        state = {"state_dict": model.state_dict(), "rng": model.collector.rng.bit_generator.state["state"]["state"]}
+        torch.save(state, f"rank_{trainer.global_rank}.pt")
+
+
+def callback(cls, **init_args):
+    return "--trainer.callbacks+=" + json.dumps(
+        {"class_path": f"{cls.__module__}.{cls.__name__}", "init_args": init_args}
+    )
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def _run_rank(folder, variables, args):
+    os.chdir(folder)
+    os.environ.update(variables)
+    sys.exit(main(args))
+
+
+def run_on_two_ranks(*args):
+    """The exit codes of a command on two real processes. They fork from a server that has imported torch once."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.toys", "tests.helpers", "lightning_rl.cli.fit", "torch._dynamo"])
+    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2"}
+    args = ["fit", "--trainer.accelerator=cpu", "--trainer.devices=2", *map(str, args)]
+    ranks = [
+        context.Process(target=_run_rank, args=(Path.cwd(), meeting | {"LOCAL_RANK": str(rank)}, args))
+        for rank in range(2)
+    ]
+    for process in ranks:
+        process.start()
+    for process in ranks:
+        process.join(timeout=120)
+    codes = [process.exitcode for process in ranks]
+    for process in ranks:
+        process.kill()
+    return codes

@@ -1,0 +1,69 @@
+"""Each shipped config joins these tests by being in `configs/`."""
+
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+
+from lightning_rl.cli.configs import shipped_configs
+from lightning_rl.cli.experiment import ExperimentCLI
+from lightning_rl.cli.main import main
+from lightning_rl.tasks.bandits import bandit
+from tests.helpers import SaveEachRank, SignalAt, callback, fit, results, rows, run_on_two_ranks, same_weights
+
+N_ENVS = 4
+
+
+def tiny(name):
+    """The config's options for a few rounds of a few copies, and the step halfway, where no row is due."""
+    model = ExperimentCLI("fit", ["--config", name]).model
+    settings = model.description["init_args"]
+    round_steps = N_ENVS * model.steps_per_round
+    item_steps = round_steps * -(-256 // round_steps)
+    small = {
+        "n_envs": N_ENVS,
+        "total_timesteps": 4 * item_steps,
+        "log_interval": 3 * item_steps,
+        "evaluation.episodes": 2,
+        "evaluation.validation_episodes": 2,
+        "evaluation.episode_limit": 20,
+    }
+    limits = {"batch_size": round_steps // 2, "n_epochs": 2, "learning_starts": 64, "gradient_steps": 1}
+    small |= {key: min(settings[key], limit) for key, limit in limits.items() if settings.get(key)}
+    return ["--config", name, *(f"--model.{key}={value}" for key, value in small.items())], 2 * item_steps
+
+
+@pytest.fixture(autouse=True)
+def _few_baseline_episodes(monkeypatch):
+    monkeypatch.setattr(bandit, "BASELINE_EPISODES", 100)
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_resuming_is_exact(name):
+    args, halfway = tiny(name)
+    unbroken = fit("unbroken", *args)
+    stopping = ["--trainer.accelerator=cpu", "--run_dir=broken", callback(SignalAt, step=halfway)]
+    assert main(["fit", *args, *stopping]) == 128 + signal.SIGTERM
+    last = Path("broken/checkpoints/last.ckpt")
+    assert not same_weights(unbroken, last)
+    assert not Path("broken/results.json").exists()
+
+    assert main(["fit", f"--ckpt_path={last}", "--trust"]) == 0
+    assert same_weights(unbroken, last)
+    assert rows("broken") == rows("unbroken")
+    assert results("broken")["metrics"] == results("unbroken")["metrics"]
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_two_ranks_agree_and_resume_exactly(name):
+    args, halfway = tiny(name)
+    assert run_on_two_ranks(*args, "--run_dir=unbroken", callback(SaveEachRank)) == [0, 0]
+    assert same_weights("rank_0.pt", "rank_1.pt")
+    assert torch.load("rank_0.pt")["rng"] != torch.load("rank_1.pt")["rng"]
+
+    stop_the_second_rank = callback(SignalAt, step=halfway, rank=1)
+    assert run_on_two_ranks(*args, "--run_dir=broken", stop_the_second_rank) == [128 + signal.SIGTERM, 0]
+    assert run_on_two_ranks("--ckpt_path=broken/checkpoints/last.ckpt", "--trust") == [0, 0]
+    assert same_weights("rank_0.pt", "broken/checkpoints/last.ckpt")
+    assert rows("broken") == rows("unbroken")

@@ -1,0 +1,190 @@
+import subprocess
+import sys
+from functools import partial
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium.utils.env_checker import check_env
+from torch.nn import functional as F
+
+import lightning_rl
+from lightning_rl.errors import InputError
+from lightning_rl.tasks.baba import engine
+from lightning_rl.tasks.baba.network import RoleAttention
+from lightning_rl.tasks.baba.role_levels import SPLITS
+from lightning_rl.tasks.baba.role_task import ExternalTask, InternalTask, MixedTask
+from lightning_rl.tasks.baba.things import list_things
+from tests.helpers import fit, results
+
+IDS = [f"lightning_rl/Baba{variant}-v0" for variant in ("External", "Internal", "Mixed")]
+LETTERS = "bfrws??????BFRWS??????=YVD"
+"""A letter for each kind: objects, names, IS, and YOU, WIN (V) and DEFEAT."""
+
+
+def after(board, moves):
+    """The board and the status after some moves."""
+    rows = board.split()
+    things = [(LETTERS.index(cell), x, y) for y, row in enumerate(rows) for x, cell in enumerate(row) if cell != "."]
+    things, rules = np.array([things], np.int16), np.zeros((1, len(engine.OBJECTS)), np.int16)
+    engine.read_rules(things[0], rules[0])
+    for move in moves:
+        (status,) = engine.play(
+            things, rules, np.array([0, 0, len(rows[0]), len(rows)]), np.array(["udlr".index(move)])
+        )
+    cells = {(x, y): LETTERS[kind] for kind, x, y in things[0] if kind != engine.GONE}
+    return " ".join("".join(cells.get((x, y), ".") for x in range(len(rows[0]))) for y in range(len(rows))), status
+
+
+@pytest.mark.parametrize(
+    ("board", "moves", "expected", "status"),
+    [
+        ("B=Y b.. ...", "rd", "B=Y ... .b.", engine.PLAYING),
+        ("B=Y b..", "ldu", "B=Y b..", engine.PLAYING),  # the border, and a word against it
+        ("bB=Y..", "rrr", "..bB=Y", engine.PLAYING),  # a chain is pushed until it jams
+        ("B=Y F=V b.f", "rr", "B=Y F=V ..f", engine.WON),
+        ("B=Y S=D bs.", "r", "B=Y S=D ...", engine.LOST),
+        ("... B=Y b..", "u", "B.. b=Y ...", engine.LOST),  # nothing is YOU
+        ("B.. =.. Y.b", "u", "B.. =.b Y..", engine.PLAYING),  # rules read downwards
+        ("Y=B b..", "r", "Y=B b..", engine.LOST),  # but not backwards
+        ("B=Y. .=V. B... b...", "u", "B=Y. B=V. b... ....", engine.WON),  # a rule is made
+        ("B=Y. bb..", "r", "B=Y. b.b.", engine.PLAYING),  # objects move in order, and YOU blocks YOU
+    ],
+)
+def test_rules_by_hand(board, moves, expected, status):
+    assert after(board, moves) == (expected, status)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("env_id", IDS)
+@pytest.mark.parametrize("size", [5, 10])
+def test_gymnasium_accepts_the_environments(env_id, size):
+    env = gymnasium.make(env_id, size=size, render_mode="ansi").unwrapped
+    check_env(env)
+    env.reset(seed=0)
+    assert env.render().count("IS") == 3
+
+
+def test_the_environments_need_no_torch():
+    code = f"import gymnasium, lightning_rl, sys; gymnasium.make({IDS[1]!r}).reset(); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def dealt(task, n=4000, **options):
+    batch = task(n, **options)
+    return batch, batch.begin(np.arange(n))
+
+
+@pytest.mark.parametrize(("split", "n_triples"), [("train", 32), ("held_out", 1), ("unseen_pairs", 27)])
+def test_each_split_deals_its_own_triples(split, n_triples):
+    batch, _ = dealt(InternalTask, split=split)
+    triples = np.stack([(batch.rules == bit).argmax(1) for bit in (engine.YOU, engine.WIN, engine.DEFEAT)], axis=1)
+    assert len(np.unique(triples, axis=0)) == len(SPLITS[split]) == n_triples
+    held_out_pairs = (np.array(engine.OBJECTS)[triples] == ["wall", "skull", "baba"]).sum(1)
+    assert set(held_out_pairs) == {"train": {0}, "held_out": {3}, "unseen_pairs": {1, 2}}[split]
+
+
+@pytest.mark.parametrize("size", [5, 10])
+def test_levels_have_objects_inside_and_rules_on_three_edges(size):
+    _, grid = dealt(MixedTask, size=size)
+    assert grid.sum(-1).max() == 1
+    assert (grid[:, 1:-1, 1:-1, :5].sum((1, 2, 3)) == 3).all()
+    assert not grid[:, 1:-1, 1:-1, 5:].any()
+    is_on_edge = np.stack(
+        [edge.sum(1) for edge in (grid[:, 0, :, 10], grid[:, -1, :, 10], grid[:, :, 0, 10], grid[:, :, -1, 10])]
+    )
+    assert (np.sort(is_on_edge, axis=0).T == [0, 1, 1, 1]).all()
+    assert grid[:, 0, 1:-1, 10].any(0).all()  # every offset occurs
+
+
+def test_the_external_tables_tell_the_rules_in_a_shuffled_order():
+    batch, seen = dealt(ExternalTask)
+    assert seen["objects"].shape[1:] == (8, 8, 5)
+    assert ((seen["names"].transpose(0, 2, 1) @ seen["roles"] @ [1, 2, 4]) == batch.rules[:, :5]).all()
+    np.testing.assert_allclose(seen["roles"].mean(0), 1 / 3, atol=0.03)
+
+
+@pytest.mark.parametrize(("task", "published"), [(ExternalTask, 0.32), (InternalTask, 0.29)])
+def test_random_play_wins_as_often_as_published(task, published):
+    batch, _ = dealt(task, n=10_000)
+    outcome, playing = np.zeros(10_000), np.ones(10_000, bool)
+    for _ in range(75):
+        assert playing.any()
+        _, reward, terminated, truncated, _ = batch.advance(batch.rng.integers(4, size=10_000))
+        outcome += reward * playing
+        playing &= ~(terminated | truncated)
+    assert not playing.any()
+    assert (outcome == 1).mean() == pytest.approx(published, abs=0.02)
+
+
+def test_a_batch_equals_its_members_alone_and_words_are_conserved():
+    batch, _ = dealt(MixedTask, n=20, size=6)
+    things, rules, moves = batch.things.copy(), batch.rules.copy(), batch.rng.integers(4, size=(60, 20))
+    for step in moves:
+        grid, *_ = batch.advance(step)
+        assert (grid[..., 5:].sum((1, 2, 3)) == 9).all()
+    assert (batch.things[:, 3:] != things[:, 3:]).any()
+    for level in range(20):
+        for step in moves:
+            engine.play(things[level : level + 1], rules[level : level + 1], batch.bounds, step[level : level + 1])
+    assert (things == batch.things).all()
+
+
+def test_an_action_outside_the_space_is_refused():
+    env = gymnasium.make(IDS[1])
+    env.reset()
+    with pytest.raises(InputError, match="4 is not an action"):
+        env.step(4)
+
+
+def test_the_list_of_things_holds_exactly_the_grid():
+    grid = (torch.rand(8, 5, 7, 3) < 0.05).to(torch.int8)[1:]
+    things = list_things(grid)
+    rows = torch.arange(7)[:, None].expand_as(things.x)
+    listed = torch.stack([part[things.present].long() for part in (rows, things.y, things.x, things.channel)], dim=1)
+    assert torch.equal(listed, grid.nonzero())
+
+
+def test_the_sparse_convolution_equals_a_dense_one():
+    batch, seen = dealt(InternalTask, n=50, size=6)
+    seen = {key: torch.from_numpy(grid) for key, grid in seen.items()}
+    network = RoleAttention(next(iter(batch.groups.values())).observation_space)
+    values, _ = network._name_values(seen, list_things(seen["objects"]))
+    dense = F.conv2d(
+        seen["roles"].permute(0, 3, 1, 2).float(), network.kernel.view(5, 5, 4, 3).permute(3, 2, 0, 1), padding=2
+    )
+    torch.testing.assert_close(values, torch.einsum("byxn,bryx->bnr", seen["names"].float(), dense))
+
+
+def test_attention_starts_with_no_idea_of_the_names():
+    space = gymnasium.make(IDS[1]).observation_space
+    guesses = torch.stack([RoleAttention(space).lookup.weights().argmax(1) for _ in range(200)])
+    assert (guesses == torch.arange(5)).float().mean() == pytest.approx(0.2, abs=0.05)
+
+
+short_run = partial(fit, "run", "--model.evaluation.episodes=500", "--model.evaluation.validations=0")
+
+
+@pytest.mark.parametrize("variant", ["external", "internal", "mixed"])
+def test_the_study_learns_and_carries_over(variant):
+    checkpoint = short_run(f"--config=baba_{variant}", "--model.total_timesteps=163840")
+    metrics = results("run")["metrics"]
+    assert min(metrics[f"test/{name}success"] for name in ("", "held_out/", "unseen_pairs/", "size_30/")) >= 0.97
+
+    agent = lightning_rl.load(checkpoint)
+    attention = agent.model.networks[0].encoder.lookup.weights()
+    assert attention[:5].argmax(1).tolist() == [name + (5 if variant == "mixed" else 0) for name in range(5)]
+    env = gymnasium.make(agent.model.recipe.name, split="held_out", size=20)
+    (observation, _), state, info = env.reset(seed=0), None, {}
+    while not info:
+        action, state = agent.predict(observation, state, deterministic=True)
+        observation, *_, info = env.step(action)
+    assert info == {"success": True}
+
+
+def test_without_attention_the_held_out_rules_are_not_learned():
+    short_run("--config=baba_no_attention", "--model.total_timesteps=163840")
+    metrics = results("run")["metrics"]
+    assert metrics["test/success"] > 0.95
+    assert metrics["test/held_out/success"] < 0.7

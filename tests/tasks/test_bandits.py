@@ -1,0 +1,96 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+import lightning_rl
+from lightning_rl.errors import InputError
+from lightning_rl.tasks.bandits.baselines import thompson, ucb1, win_stay_lose_shift
+from lightning_rl.tasks.bandits.kinds import KINDS, Cups, make_bandit
+from lightning_rl.tasks.bandits.optima import independent_optimum
+from tests.helpers import fit, results
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("name", "kwargs"), [("Cups", {"p": 0.9})] + [("Bandit", {"kind": kind}) for kind in KINDS])
+def test_gymnasium_accepts_the_environments_and_they_show_the_last_pull(name, kwargs):
+    env = gymnasium.make(f"lightning_rl/{name}-v0", **kwargs).unwrapped
+    check_env(env)
+    assert not env.reset(seed=0)[0].any()
+    for step in range(env.batch.pulls):
+        observation, reward, terminated, truncated, _ = env.step(1)
+        assert observation[: env.batch.arms + 1] == pytest.approx([*np.eye(env.batch.arms)[1], reward])
+        assert (terminated, truncated) == (step == env.batch.pulls - 1, False)
+
+
+@pytest.mark.parametrize(("p", "optimal", "wsls"), [(1, 0.975, 0.975), (0.9, 0.86875, 0.804), (0.75, 0.7014, 0.61875)])
+def test_the_baselines_of_the_cups(p, optimal, wsls):
+    figures = Cups(1, p).report({})
+    assert figures["baseline/bayes_optimal/reward_per_step"] == pytest.approx(optimal, abs=5e-5)
+    assert figures["baseline/win_stay_lose_shift/reward_per_step"] == pytest.approx(wsls, abs=2e-3)
+
+
+def test_published_optima():
+    assert independent_optimum(2, 20) == pytest.approx(12.4313, abs=1e-4)
+    assert independent_optimum(5, 10) == pytest.approx(6.660, abs=1e-3)
+    assert independent_optimum(2, 100) == pytest.approx(64.918, abs=1e-3)
+    assert independent_optimum(5, 100) is None
+    assert make_bandit(1, "dependent").optimum() == pytest.approx(73.779, abs=1e-3)
+    assert make_bandit(1, "informative").optimum() == pytest.approx(20.55)
+    assert make_bandit(1, "informative", pulls=1).optimum() == pytest.approx(0.5 + 0.9 * 1.1)
+
+
+@pytest.mark.parametrize(("player", "published"), [(thompson, 75.2), (ucb1, 65.8)])
+def test_published_baselines_on_five_arms(player, published):
+    assert make_bandit(1).score(player) == pytest.approx(published, abs=0.2)
+
+
+def test_the_informative_arm_names_the_good_one():
+    def ask_then_take(record, _):
+        return np.rint(record.paid[:, 10] * 50).astype(int) - 1 if record.time else np.full(len(record.paid), 10)
+
+    assert make_bandit(1, "informative").score(ask_then_take) == pytest.approx(20.55, abs=0.01)
+
+
+@pytest.mark.parametrize(("model_based", "stays"), [(False, [1, 0, 0, 1]), (True, [1, 1, 0, 0])])
+def test_stay_probabilities_of_scripted_players(model_based, stays):
+    bandit, action = make_bandit(200, "two_step"), np.zeros(200, int)
+    bandit.begin(np.arange(200))
+    for _ in range(100):
+        observation, reward, *_, metrics = bandit.advance(action)
+        action = (observation[:, -1].astype(int) if model_based else action) ^ (reward == 0)
+    figures = bandit.report({"stay_counts": metrics["stay_counts"].mean(0)})
+    kinds = ["common_rewarded", "rare_unrewarded", "common_unrewarded", "rare_rewarded"]
+    assert [figures[f"stay/{kind}"] for kind in kinds] == stays
+    assert figures["stay/interaction"] == model_based
+    assert figures["baseline/bayes_optimal/return"] > bandit.score(win_stay_lose_shift) > 50
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "message"),
+    [
+        ({"kind": "two-step"}, "Did you mean two_step"),
+        ({"kind": "dependent", "arms": 3}, "has 2 arms"),
+        ({"p": 0.9}, "p is for the dependent"),
+        ({"pulls": 0}, "pulls must be"),
+    ],
+)
+def test_bad_arguments(kwargs, message):
+    with pytest.raises(InputError, match=message):
+        make_bandit(1, **kwargs)
+
+
+def test_the_cups_are_learned_and_predict_keeps_the_memory():
+    args = ["--model.env_kwargs.p=0.9", "--model.total_timesteps=1e6", "--model.evaluation.episodes=20000"]
+    agent = lightning_rl.load(fit("run", "--config=bandit_cups", *args))
+    curve = results("run")["curves"]["test/reward_at_step"]
+    assert (len(curve), curve[0], curve[-1]) == pytest.approx((20, 0.5, 0.9), abs=0.02)
+
+    env, total = gymnasium.make("lightning_rl/Cups-v0", p=0.9), 0
+    for seed in range(300):
+        (observation, _), state = env.reset(seed=seed), None
+        for _ in range(20):
+            action, state = agent.predict(observation, state)
+            observation, reward, *_ = env.step(action)
+            total += reward
+    assert total / 6000 > 0.85  # without memory, 0.804 is the most
