@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
-from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium
@@ -84,12 +83,18 @@ def _find(name: str) -> EnvSpec | Callable[..., Any]:
     if env_id in pettingzoo.parallel_registry:
         return partial(pettingzoo.make, "parallel", pettingzoo.parallel_registry[env_id])
     if hasattr(registrar, env_id) or re.fullmatch(r"\w+(\.\w+)+", name):
-        found = resolve_name(name)
+        found = _import(name)
         return found.parallel_env if inspect.ismodule(found) else found
     known = [*gymnasium.registry, *pettingzoo.parallel_registry]
     in_a_namespace = [other for other in known if other.endswith(f"/{env_id}")]
     hint = suggestion(in_a_namespace[0] if in_a_namespace else env_id, known)
     raise InputError("no such id is registered." + (hint or f" If a module registers it, write my_module:{env_id}."))
+
+
+def _import(path: str) -> Any:
+    """A module or one of its attributes. Unlike `pkgutil.resolve_name`, this shows why an import failed."""
+    module, _, name = path.replace(":", ".").rpartition(".")
+    return getattr(__import__(module or name, fromlist=[name]), name)
 
 
 def _creator(source: EnvSpec | Callable[..., Any]) -> Any:
@@ -107,9 +112,9 @@ def _parameters(source: Any) -> list[str]:
 def _wrapper(given: Any) -> Callable[[Any], Any]:
     """A wrapper, from itself, from its import path, or from a `class_path` with `init_args`."""
     if isinstance(given, str):
-        return resolve_name(given)
+        return _import(given)
     if not isinstance(given, dict):
         return given
     if "class_path" not in given or given.keys() - {"class_path", "init_args"}:
         raise InputError(f"an entry of env_wrappers takes class_path and init_args, not {', '.join(given)}.")
-    return partial(resolve_name(given["class_path"]), **given.get("init_args", {}))
+    return partial(_import(given["class_path"]), **given.get("init_args", {}))

@@ -70,6 +70,7 @@ class RunRecorder(Checkpoint):
             self.folder = RunFolder.new_under(source.path.resolve().parent)
         else:
             logs = Path(trainer.default_root_dir, "logs")
+            logs = logs.relative_to(Path.cwd()) if logs.is_relative_to(Path.cwd()) else logs
             self.folder = RunFolder.new_under(logs / as_file_name(self.name or run.default_name()))
         self._lock = self.folder.lock()
         if not continued:

@@ -28,7 +28,7 @@ TRUSTED_CLASSES: dict[str, type] = {
 }
 """Classes of each kind, under each prefix."""
 
-EXTRA_ENV = re.compile(r"mpe2\.simple\w*_v\d+(\.parallel_env)?|mpe2:mpe2?/[\w-]+")
+EXTRA_ENV = re.compile(r"mpe2\.[a-z_]+_v\d+(\.parallel_env)?|mpe2:mpe/[\w-]+")
 
 
 class Untrusted(InputError):
@@ -63,7 +63,7 @@ def vetted(config: dict[str, Any], trust: bool) -> dict[str, Any]:
     except (ArgumentError, ImportError) as error:
         if denied := re.search(r"Importing '([^']+)' is not allowed", str(error)):
             raise Untrusted(denied[1]) from error
-        raise InputError(f"The checkpoint's config is not valid. {error}") from error
+        raise InputError("The config in the checkpoint is not valid. With --trust, the cause is named.") from error
     _check_names(parsed)
     return config
 
@@ -111,6 +111,8 @@ def _trusted_class(path: str) -> type | None:
 
 def _trusted_env(name: str) -> bool:
     """Ids that are registered by now are safe: the caller has imported their code, or it ships with ours."""
+    if name.startswith("GymV"):  # Gymnasium's bridges to Gym, which import whatever their arguments name
+        return False
     return name in gymnasium.registry or name in pettingzoo.parallel_registry or bool(EXTRA_ENV.fullmatch(name))
 
 

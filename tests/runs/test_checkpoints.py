@@ -122,7 +122,7 @@ def test_classes_of_torch_lightning_and_gymnasium_need_no_trust():
         "--trainer.callbacks+=LearningRateMonitor",
     )
     assert main(["fit", f"--ckpt_path={last}", "--model.total_timesteps=128"]) == 0
-    assert lightning_rl.load(fit("mpe", *TINY, "--model.env=mpe2.simple_spread_v3")).model.clock.env_steps == 64
+    assert lightning_rl.load(fit("mpe", *TINY, "--model.env=mpe2.simple_spread_v4")).model.clock.env_steps == 64
 
 
 def test_trust_opens_a_checkpoint_with_the_users_classes():

@@ -4,7 +4,6 @@ One large memory has to learn, for every arm apart, to count its pulls and weigh
 shared weights that is learned once. What to remember, and how to explore, still come from reward alone.
 """
 
-from typing import Any
 
 import torch
 from gymnasium import Space, spaces
