@@ -38,14 +38,15 @@ class ExperimentCLI(LightningCLI):
         set_parsing_settings(omegaconf_absolute_to_relative_paths=True)
         early = PlainParser(command, add_help=False)
         early.add_argument("-c", "--config", action="append", default=[])
+        early.add_argument("--model", action="append", default=[])
         early.add_argument("--ckpt_path")
         early.add_argument("--trust", action="store_true")
         opening, args = early.parse_known_args(args)
         self.ckpt_path: str | None = opening.ckpt_path
         files = [find_config(given) for given in opening.config]
         self.name = next((file.stem for file in files if file.stem != "config"), None)
-        # Files come first wherever they were given, so that no file overrides an option.
-        args = [*(f"--config={file}" for file in files), *args]
+        # Files and then the class come first wherever they were given, so that neither overrides an option.
+        args = [*(f"--config={file}" for file in files), *(f"--model={model}" for model in opening.model), *args]
         if self.ckpt_path is not None:
             self.checkpoint = read_checkpoint(self.ckpt_path)
             self.stored = get_state(self.checkpoint, self.ckpt_path)["config"]

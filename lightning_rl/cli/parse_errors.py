@@ -35,9 +35,9 @@ def short_message(error: Exception, parser: ArgumentParser) -> str:
         return f"There is no option {'.'.join([*keys, given])}." + _hint(
             name, [other for other in known if other != name]
         )
+    if re.search("arguments are required: model|Not a valid subclass of Algorithm", text):
+        return "No algorithm is given. Use --config FILE_OR_NAME with a model.class_path in it, or --model PPO."
     if missing := re.search(r"arguments are required: (\w+)", text):
-        if missing[1] == "model":
-            return "No experiment is given. Use --config FILE_OR_NAME, or --model PPO --model.env CartPole-v1."
         return f"The option {'.'.join([*keys, missing[1]])} is needed."
     if valueless := re.search(r"argument (--[\w.]+).*: expected one argument", text):
         return f"An option that starts with {valueless[1]} has no value."

@@ -108,6 +108,7 @@ def test_test_repeats_the_runs_scores_and_takes_a_changed_environment(capsys):
     [
         ("fti", "Choose from: fit"),
         ("fit", "Use --config"),
+        ("fit --model.env CartPole-v1", "No algorithm is given"),
         ("fit --model PPO", "model.env is needed"),
         ("fit --model PP0 --model.env CartPole-v1", "no known class: PP0"),
         ("fit --model mine.PPO", "No module named 'mine'"),
