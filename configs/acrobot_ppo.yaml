@@ -1,4 +1,4 @@
-# Acrobot with PPO, and normalised observations and rewards.
+# Acrobot with PPO.
 seed_everything: 0
 trainer:
   accelerator: auto
@@ -14,8 +14,4 @@ model:
     n_epochs: 6
     learning_rate: {start: 1.0e-3, end: 5.0e-5}
     gae_lambda: 0.94
-    normalize_rewards: true
-    policy:
-      class_path: lightning_rl.networks.ActorCritic
-      init_args: {normalize_observations: true}
     evaluation: {episodes: 1000}

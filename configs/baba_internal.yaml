@@ -17,6 +17,7 @@ model:
     gae_lambda: 0.8
     ent_coef: 0.01
     max_grad_norm: null
+    normalize_rewards: false
     policy:
       class_path: lightning_rl.networks.ActorCritic
       init_args:

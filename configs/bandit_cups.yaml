@@ -14,7 +14,8 @@ model:
     learning_rate: {start: 5.0e-3, end: 2.0e-4}
     gamma: 0.5
     ent_coef: {start: 0.1, end: 0.01}
+    normalize_rewards: false
     policy:
       class_path: lightning_rl.networks.ActorCritic
-      init_args: {memory: gru, memory_size: 32, net_arch: []}
+      init_args: {memory: gru, memory_size: 32, net_arch: [], normalize_observations: false}
     evaluation: {episodes: 400000, validation_episodes: 2048}

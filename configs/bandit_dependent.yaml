@@ -10,11 +10,12 @@ model:
     env_kwargs: {kind: dependent, pulls: 100}
     total_timesteps: 6.4e+6
     n_envs: 128
-    n_steps: 100
-    learning_rate: {start: 5.0e-3, end: 2.0e-4}
-    gamma: 0.5
+    n_steps: 25
+    learning_rate: {start: 1.0e-2, end: 2.0e-4}
+    gamma: 0.0  # either arm tells as much, so there is nothing to gain by looking ahead
     ent_coef: {start: 0.1, end: 0.01}
+    normalize_rewards: false
     policy:
       class_path: lightning_rl.networks.ActorCritic
-      init_args: {memory: gru, memory_size: 32, net_arch: []}
+      init_args: {memory: gru, memory_size: 32, net_arch: [], normalize_observations: false}
     evaluation: {episodes: 100000, validation_episodes: 1024}

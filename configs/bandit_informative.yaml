@@ -8,7 +8,7 @@ model:
   init_args:
     env: lightning_rl/Bandit-v0
     env_kwargs: {kind: informative}
-    total_timesteps: 3.072e+6
+    total_timesteps: 2.048e+6
     n_envs: 1024
     n_steps: 5
     batch_size: 1280
@@ -16,8 +16,7 @@ model:
     learning_rate: {start: 5.0e-3, end: 5.0e-4}
     gamma: 1.0
     ent_coef: {start: 0.5, end: 0.02}
-    normalize_rewards: true
     policy:
       class_path: lightning_rl.networks.ActorCritic
-      init_args: {memory: gru, memory_size: 48, net_arch: [64], normalize_observations: true}
+      init_args: {memory: gru, memory_size: 48, net_arch: [64]}
     evaluation: {episodes: 100000, validation_episodes: 1024}

@@ -14,7 +14,8 @@ model:
     learning_rate: {start: 1.0e-2, end: 5.0e-4}
     gamma: 0.5
     ent_coef: {start: 0.1, end: 0.03}
+    normalize_rewards: false
     policy:
       class_path: lightning_rl.networks.ActorCritic
-      init_args: {memory: gru, memory_size: 32, net_arch: []}
+      init_args: {memory: gru, memory_size: 32, net_arch: [], normalize_observations: false}
     evaluation: {episodes: 10000, validation_episodes: 1024, deterministic: false}

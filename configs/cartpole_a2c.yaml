@@ -10,5 +10,4 @@ model:
     total_timesteps: 499712
     n_envs: 16
     n_steps: 16
-    learning_rate: {start: 1.0e-3, end: 5.0e-5}
-    gamma: 0.98
+    learning_rate: {start: 2.0e-3, end: 5.0e-5}

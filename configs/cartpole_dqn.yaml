@@ -8,7 +8,6 @@ model:
   init_args:
     env: CartPole-v1
     total_timesteps: 49984
-    n_steps: 3
     gradient_steps: 8
     learning_rate: {start: 2.0e-3, end: 1.0e-4}
     target_update_interval: 256

@@ -13,13 +13,10 @@ model:
     total_timesteps: 99840
     n_envs: 16
     n_steps: 32
-    batch_size: 128
-    chunk_length: 8
+    batch_size: 256
+    chunk_length: 16
     n_epochs: 10
-    learning_rate: {start: 1.0e-3, end: 5.0e-5}
-    gamma: 0.98
-    gae_lambda: 0.9
-    normalize_rewards: true
+    learning_rate: {start: 2.0e-3, end: 5.0e-5}
     policy:
       class_path: lightning_rl.networks.ActorCritic
-      init_args: {memory: gru, net_arch: [64], normalize_observations: true}
+      init_args: {memory: gru, net_arch: [64]}

@@ -13,8 +13,7 @@ model:
     learning_rate: {start: 2.0e-3, end: 1.0e-4}
     gamma: 0.95
     gae_lambda: 0.9
-    normalize_rewards: true
     policy:
       class_path: lightning_rl.networks.ActorCritic
-      init_args: {normalize_observations: true, log_std_init: -0.5}
+      init_args: {log_std_init: -0.5}
     evaluation: {episodes: 1000}

@@ -1,6 +1,7 @@
 """Tiny environments whose answers are known."""
 
 import os
+import random
 import time
 
 import gymnasium
@@ -71,6 +72,7 @@ def _picture(shape, bit):
 
 OBSERVATIONS = {
     "vector": (spaces.Box(-1, 1, (2, 2), np.float64), lambda bit: np.full((2, 2), 2.0 * bit - 1)),
+    "far_vector": (spaces.Box(1e3, 2e3, (1,)), lambda bit: np.array([1500 + bit], np.float32)),
     "scalar": (spaces.Box(0, 1, ()), lambda bit: np.array(bit, np.float32)),
     "discrete": (spaces.Discrete(2, start=-5), lambda bit: bit - 5),
     "multi_discrete": (spaces.MultiDiscrete([[3, 2]], start=[[4, -1]]), lambda bit: np.array([[6, bit - 1]])),
@@ -155,8 +157,9 @@ class Faulty(gymnasium.Env):
             raise OSError("the simulator crashed")
         if fault == "death":
             os._exit(9)
+        ended = np.ones(1, bool) if fault == "flag" else self.steps % 4 == 0
         observation = {"nan": ONE * np.nan, "shape": np.ones(2)}.get(fault, ONE)
-        return observation, np.inf if fault == "reward" else 0.0, self.steps % 4 == 0, False, {}
+        return observation, np.inf if fault == "reward" else 0.0, ended, False, {"success": None}
 
 
 class Unseeded(Forever):
@@ -164,6 +167,19 @@ class Unseeded(Forever):
 
     def step(self, action):
         return np.random.default_rng().random(1, np.float32), 1.0, False, False, {}
+
+
+class Tolerant(Counter):
+    def __init__(self, **_):
+        super().__init__()
+
+
+class Secretive(Forever):
+    """Hides a draw from the global generator."""
+
+    def reset(self, *, seed=None, options=None):
+        self.secret = random.random()
+        return super().reset(seed=seed)
 
 
 class Slow(Counter):

@@ -66,12 +66,12 @@ class Algorithm(Experiment, ABC):
         max_grad_norm: float | None = 0.5,
         normalize_rewards: bool = False,
         optimizer_class: type[Optimizer] = Adam,
-        optimizer_kwargs: dict[str, Any] | None = None,
+        optimizer_kwargs: dict | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(env, **kwargs)
         self.automatic_optimization = False
-        self.schedules = {"learning_rate": as_schedule("learning_rate", learning_rate)}
+        self.schedules["learning_rate"] = as_schedule("learning_rate", learning_rate)
         self.gamma = check_number("gamma", gamma, 0, 1)
         self.max_grad_norm = None if max_grad_norm is None else check_number("max_grad_norm", max_grad_norm)
         self.optimizer_class, self.optimizer_kwargs = optimizer_class, optimizer_kwargs or {}
@@ -84,10 +84,6 @@ class Algorithm(Experiment, ABC):
     @abstractmethod
     def learn(self, experience: Any) -> None:
         """Update the policies from one round of the dataset."""
-
-    def scheduled(self, name: str) -> float:
-        """The current value of one of the `schedules`."""
-        return self.schedules[name].at(self.clock.progress)
 
     def configure_optimizers(self) -> Optimizer:
         self._trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
@@ -150,11 +146,6 @@ class Algorithm(Experiment, ABC):
                 observation, valid = to_device((batch.observation, batch.valid), self.device)
                 normalizer.update(observation, valid, self.ranks.sum)
 
-    def scheduled_values(self) -> dict[str, float]:
-        return {
-            name: self.scheduled(name) for name, schedule in self.schedules.items() if schedule.start != schedule.end
-        }
-
     def rank_state(self) -> dict[str, Any]:
         sums = [torch.as_tensor(scaler.running_sum).cpu().numpy() for scaler in self.reward_scalers]
         return super().rank_state() | {"discounted_sums": sums}
@@ -164,6 +155,6 @@ class Algorithm(Experiment, ABC):
         if exact:
             for scaler, sums in zip(self.reward_scalers, states[self.ranks.rank]["discounted_sums"], strict=True):
                 scaler.running_sum = to_device(sums, self.device)
-        if self.clock.env_steps < self.clock.budget and self.scheduled_values().get("learning_rate") == 0:
-            self.notify("learning_rate has run down to 0, so nothing more is learned. Set --model.learning_rate.")
+        if self.clock.env_steps < self.clock.budget and self.scheduled("learning_rate") == 0:
+            self.notify("learning_rate is at 0, so nothing more is learned. Set --model.learning_rate.")
         return exact

@@ -10,11 +10,12 @@ from typing import Any
 import torch
 from gymnasium import Space
 from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
 from pytorch_lightning.utilities.seed import isolate_rng
 from torch import nn
 
+from lightning_rl.algorithms.overrides import check_overrides
 from lightning_rl.algorithms.ranks import Ranks
+from lightning_rl.algorithms.schedules import Schedule
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.evaluation import Evaluation, Evaluator
 from lightning_rl.data.seeding import (
@@ -30,7 +31,7 @@ from lightning_rl.envs.protocol import CannotRestore
 from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.errors import InputError, RunError, check_count
 from lightning_rl.networks import Policy
-from lightning_rl.runs.attach import attach_run_callbacks
+from lightning_rl.runs.attach import attach_run_callbacks, check_trainer_options, publish
 from lightning_rl.runs.checkpoint_file import get_state, put_state
 from lightning_rl.runs.description import describe
 from lightning_rl.runs.run import Clock, Rows, Run
@@ -62,8 +63,8 @@ class Experiment(Run):
         self,
         env: str,
         *,
-        env_kwargs: dict[str, Any] | None = None,
-        env_wrappers: Sequence[Any] = (),
+        env_kwargs: dict | None = None,
+        env_wrappers: Sequence[str | dict] = (),
         n_envs: int = 8,
         n_workers: int = 0,
         share_weights: bool = True,
@@ -86,8 +87,9 @@ class Experiment(Run):
         self.log_interval = check_count("log_interval", default_interval if log_interval is None else log_interval)
         self.evaluation = evaluation
         self.best_by = "val/return" if evaluation.validations else "train/return"
-        self.seed = torch.initial_seed()  # what `seed_everything` was given
+        self.seed = torch.initial_seed() % 2**32  # what `seed_everything` was given, or else a random one
         self.ranks = Ranks()
+        self.schedules: dict[str, Schedule] = {}
         self.trainer_config: dict[str, Any] = {}
         """The command line's options for the Trainer, which a checkpoint keeps for resuming."""
         self._saved: dict[str, Any] | None = None
@@ -121,8 +123,9 @@ class Experiment(Run):
         if self.n_envs < self.ranks.size:
             raise InputError(f"n_envs ({self.n_envs}) must be at least the number of devices ({self.ranks.size}).")
 
-    def scheduled_values(self) -> dict[str, float]:
-        return {}
+    def scheduled(self, name: str) -> float:
+        """The current value of one of the `schedules`."""
+        return self.schedules[name].at(self.clock.progress)
 
     # Setting up
 
@@ -141,10 +144,7 @@ class Experiment(Run):
     def check_trainer(self, trainer: Trainer) -> None:
         self.ranks = Ranks(trainer.global_rank, trainer.world_size)
         self.check_ranks()
-        if type(trainer.strategy) not in (SingleDeviceStrategy, DDPStrategy):
-            raise InputError(f"trainer.strategy cannot be {type(trainer.strategy).__name__}. Choose from: auto, ddp.")
-        if trainer.precision not in ("32-true", "bf16-mixed"):
-            raise InputError(f"trainer.precision cannot be {trainer.precision}. Choose from: 32-true, bf16-mixed.")
+        check_trainer_options(trainer)
 
     def setup(self, stage: str) -> None:
         self.ranks = Ranks(self.trainer.global_rank, self.trainer.world_size)
@@ -167,7 +167,9 @@ class Experiment(Run):
         self.prepare_to_act()
 
     def on_train_start(self) -> None:
-        self.trainer.should_stop |= self.clock.env_steps >= self.clock.budget
+        if self.clock.env_steps >= self.clock.budget:
+            self.notify("The budget is already spent. To train on, raise total_timesteps.")
+            self.trainer.should_stop = True
 
     # Logging and evaluating
 
@@ -184,17 +186,15 @@ class Experiment(Run):
         self.rows.new = self._take_row() if self._row_is_due() else None
         if self.rows.new:
             self.rows.latest |= self.rows.new
-            # Not `self.log`, which counts optimiser steps and rounds large counts.
-            self.trainer.callback_metrics.update({name: torch.tensor(x) for name, x in self.rows.latest.items()})
-            for logger in self.loggers:
-                logger.log_metrics(self.rows.new, step=self.clock.env_steps)
+        publish(self.trainer, self.rows)
         self.trainer.should_stop |= self.clock.env_steps >= self.clock.budget
 
     def _take_row(self) -> dict[str, float]:
         clock, validations = self.clock, self.evaluation.validations
         before, now = (steps * validations // clock.budget for steps in (clock.last_row_steps, clock.env_steps))
         validate = self.ranks.rank == 0 and validations and (now > before or clock.last_row_steps == 0)
-        own = (self.collector.episodes, self.losses, self._evaluator().validate() if validate else {})
+        usual_length = self.collector.episodes.means().get("length", self.rows.latest.get("train/length", 0))
+        own = (self.collector.episodes, self.losses, self._evaluator().validate(usual_length) if validate else {})
         episodes, losses, scores = zip(*self.ranks.gather(own), strict=True)
         self.collector.episodes, self.losses, clock.last_row_steps = Tally(), Tally(), clock.env_steps
         return (
@@ -202,7 +202,7 @@ class Experiment(Run):
             | {f"train/{name}": mean for name, mean in Tally.merged(episodes).means().items()}
             | scores[0]
             | {f"loss/{name}": mean for name, mean in Tally.merged(losses).means().items()}
-            | self.scheduled_values()
+            | {name: self.scheduled(name) for name, line in self.schedules.items() if line.start != line.end}
         )
 
     def _evaluator(self) -> Evaluator:
@@ -264,10 +264,9 @@ class Experiment(Run):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         ranks = self.ranks.gather(self.rank_state(), everywhere=False) if hasattr(self, "collector") else []
-        put_state(
-            checkpoint,
-            {"config": self.config(), "clock": asdict(self.clock), "latest": self.rows.latest, "ranks": ranks},
-        )
+        schedules = {name: asdict(schedule) for name, schedule in self.schedules.items()}
+        run = {"config": self.config(), "clock": asdict(self.clock), "schedules": schedules, "latest": self.rows.latest}
+        put_state(checkpoint, run | {"ranks": ranks})
         # In the form that `load_from_checkpoint` reads, and with no live object.
         checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = deepcopy(self.description["init_args"]) | {
             "_class_path": self.description["class_path"],
@@ -277,7 +276,7 @@ class Experiment(Run):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         saved = get_state(checkpoint)
         if self.is_fitting:
-            self.check_resumable(saved["config"]["model"])
+            self.check_resumable(saved)
             self._saved = saved
         budget, self.clock = self.clock.budget, Clock(**saved["clock"])
         self.clock.change_budget(budget)
@@ -285,12 +284,7 @@ class Experiment(Run):
         self.prepare_to_act()
 
     def check_resumable(self, saved: dict[str, Any]) -> None:
-        before, now = ({"class_path": model["class_path"], **model["init_args"]} for model in (saved, self.description))
-        for name in ("class_path", *self.fixed_on_resume):
-            if name in before and (before[name] or None) != (now.get(name) or None):
-                raise InputError(
-                    f"model.{name} cannot change on resume: the saved state depends on it. Start a new run."
-                )
+        check_overrides(saved, self.description, self.fixed_on_resume, self.schedules)
 
 
 def _shapes(module: nn.Module) -> dict[str, torch.Size]:

@@ -24,7 +24,7 @@ class OffPolicyAlgorithm(Algorithm):
         batch_size: Steps in a minibatch, over all devices.
         train_freq: Steps of each copy between bursts of updates.
         gradient_steps: Updates in a burst.
-        n_steps: Rewards summed before the target network takes over. More than 1 is often faster, but counts
+        n_steps: Rewards summed before the target network takes over. Several are faster and steadier than 1, but count
             the cost of past exploration into the values.
         target_update_interval: Environment steps between updates of the target network.
         tau: The part of the way that such an update goes. With 1 it is a copy.
@@ -42,7 +42,7 @@ class OffPolicyAlgorithm(Algorithm):
         batch_size: int = 128,
         train_freq: int = 4,
         gradient_steps: int = 4,
-        n_steps: int = 1,
+        n_steps: int = 3,
         target_update_interval: int | float = 500,
         tau: float = 1.0,
         max_grad_norm: float | None = 10.0,
@@ -80,6 +80,8 @@ class OffPolicyAlgorithm(Algorithm):
         return any(buffer.n_added < self.sampling.warm_up for buffer in self.replay.values())
 
     def train_dataloader(self) -> ReplayDataset:
+        if self.sampling.warm_up * self.n_envs > self.clock.budget:
+            self.notify("learning_starts is beyond total_timesteps, so nothing is learned.")
         sampling = self.sampling._replace(size=self.ranks.share_size(self.sampling.size))
         return ReplayDataset(self.collector, self.pacing(), self.replay, sampling)
 

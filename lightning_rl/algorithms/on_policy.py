@@ -38,7 +38,8 @@ class OnPolicyAlgorithm(Algorithm):
         n_epochs: Passes over each rollout.
         gae_lambda: From 0, which trusts the critic after one step, to 1, which uses whole returns.
         chunk_length: For a policy with memory, the steps that a gradient goes back through. It must divide
-            `n_steps`. By default the longest that leaves four chunks in a minibatch.
+            `n_steps`. By default a minibatch has about four chunks, or all of a rollout's.
+        normalize_rewards: Scale rewards by the running deviation of the return. Logged returns stay unscaled.
     """
 
     policies: dict[str, ActorCritic]
@@ -54,9 +55,16 @@ class OnPolicyAlgorithm(Algorithm):
         n_epochs: int = 1,
         gae_lambda: float = 0.95,
         chunk_length: int | None = None,
+        normalize_rewards: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(env, policy=policy or ActorCritic, learning_rate=learning_rate, **kwargs)
+        super().__init__(
+            env,
+            policy=policy or ActorCritic,
+            learning_rate=learning_rate,
+            normalize_rewards=normalize_rewards,
+            **kwargs,
+        )
         self.steps_per_round = check_count("n_steps", n_steps)
         self.n_epochs = check_count("n_epochs", n_epochs)
         self.gae_lambda = check_number("gae_lambda", gae_lambda, 0, 1)
@@ -76,8 +84,12 @@ class OnPolicyAlgorithm(Algorithm):
                 raise InputError("chunk_length needs a policy with memory. Set policy.memory to gru or lstm.")
             return 1
         if given is None:
-            longest = self.steps_per_round if self.n_minibatches == 1 else max(batch_size // 4, 1)
-            return max(length for length in range(1, longest + 1) if self.steps_per_round % length == 0)
+            if self.n_minibatches == 1:
+                return self.steps_per_round
+            divisors = [length for length in range(2, batch_size + 1) if self.steps_per_round % length == 0]
+            if not divisors:
+                raise InputError("Memory is trained on chunks of steps, so batch_size must hold a divisor of n_steps.")
+            return min(divisors, key=lambda length: abs(math.log(4 * length / batch_size)))
         if self.steps_per_round % check_count("chunk_length", given, high=batch_size):
             raise InputError(f"chunk_length ({given}) must divide n_steps ({self.steps_per_round}).")
         return given

@@ -1,6 +1,5 @@
 """From arguments, config files and a checkpoint's stored config to a model and a Trainer, through LightningCLI."""
 
-import json
 import logging
 import secrets
 import warnings
@@ -16,6 +15,7 @@ from pytorch_lightning.strategies.launchers import _MultiProcessingLauncher
 
 from lightning_rl.algorithms import Algorithm
 from lightning_rl.cli.configs import find_config
+from lightning_rl.cli.free_form import merge_entries
 from lightning_rl.cli.main import COMMANDS, PlainParser
 from lightning_rl.cli.parse_errors import short_message
 from lightning_rl.errors import InputError, check_count
@@ -49,10 +49,10 @@ class ExperimentCLI(LightningCLI):
         args = [*(f"--config={file}" for file in files), *(f"--model={model}" for model in opening.model), *args]
         if self.ckpt_path is not None:
             self.checkpoint = read_checkpoint(self.ckpt_path)
-            self.stored = get_state(self.checkpoint, self.ckpt_path)["config"]
+            stored = get_state(self.checkpoint, self.ckpt_path)["config"]
             # A test takes nothing from the Trainer that trained: not its devices, and not its loggers.
-            config = {key: value for key, value in self.stored.items() if command == "fit" or key != "trainer"}
-            args = ["--config", json.dumps(vetted(config, opening.trust), ensure_ascii=False), *args]
+            config = {key: value for key, value in stored.items() if command == "fit" or key != "trainer"}
+            args = ["--config", yaml.safe_dump(vetted(config, opening.trust), sort_keys=False), *args]
         elif command == "test" and not {"-h", "--help"} & set(args):
             raise InputError("test needs a checkpoint: --ckpt_path RUN/checkpoints/last.ckpt")
         super().__init__(
@@ -92,7 +92,7 @@ class ExperimentCLI(LightningCLI):
                 # The parsers of nested classes would take `n_env` as short for `n_envs`, and only warn.
                 warnings.filterwarnings("error", r"\s*Option .* was expanded")
                 warnings.filterwarnings("ignore", r"\s*By default only one Jsonargparse")
-                self.config = parser.parse_args(args)
+                self.config = parser.parse_args(merge_entries(parser, args))
         except (ArgumentError, DeprecationWarning, OmegaConfBaseException) as error:
             raise InputError(short_message(error, parser)) from error
         except UnicodeError as error:
@@ -114,8 +114,6 @@ class ExperimentCLI(LightningCLI):
             self.trainer = self.instantiate_trainer()
         except (ValueError, MisconfigurationException, ModuleNotFoundError) as error:
             raise InputError(str(error.__cause__ if isinstance(error.__cause__, InputError) else error)) from error
-        if self.trainer.gradient_clip_val or self.trainer.accumulate_grad_batches != 1:
-            raise InputError("The algorithm steps its own optimiser: use model.max_grad_norm and model.batch_size.")
         if isinstance(self.trainer.strategy.launcher, _MultiProcessingLauncher):
             raise InputError("The command line needs rank zero in its own process. Leave trainer.strategy at auto.")
         self.model.check_trainer(self.trainer)
@@ -124,7 +122,6 @@ class ExperimentCLI(LightningCLI):
 
 
 def _quiet_lightning() -> None:
-    """Its notes are about hardware and its maker's products, and its warnings about supervised training."""
+    """Its notes are about hardware and its maker's products."""
     for package in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(package).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", module="pytorch_lightning.utilities._pytree")

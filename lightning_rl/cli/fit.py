@@ -5,10 +5,13 @@ import shutil
 import signal
 import sys
 
+from lightning_fabric.utilities.exceptions import MisconfigurationException
+
 from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.reports.tables import print_results
 from lightning_rl.runs import RunRecorder
+from lightning_rl.runs.checkpoint_file import get_state
 from lightning_rl.runs.signals import Stopped
 from lightning_rl.runs.trust import needs_trust
 
@@ -31,21 +34,30 @@ def run(args: list[str]) -> int:
         if hasattr(recorder, "folder") and recorder.folder.last.exists():
             model.notify(f"Stopped at step {model.clock.env_steps:,}. To resume:\n{_resume_command(cli, recorder)}")
         return int(stop.code or 0) if isinstance(stop, Stopped) else 128 + signal.SIGINT
+    except MisconfigurationException as error:
+        raise InputError(str(error)) from error
     except RuntimeError as error:
+        if str(error).startswith("Early stopping conditioned on"):
+            raise RunError(str(error)) from error
         if trainer.world_size > 1 and "by peer" in str(error):
             raise RunError(f"Rank {trainer.global_rank} stops, because another rank has failed.") from error
         raise
     if trainer.is_global_zero:
         if not hasattr(recorder, "folder"):
-            raise InputError("The trainer's limits allow no training. Raise trainer.max_epochs or trainer.max_steps.")
+            raise InputError(
+                "The Trainer's limits allow no more training. Raise its max_epochs, max_steps or max_time."
+            )
+        if model.clock.env_steps < model.clock.budget:
+            model.notify(f"A Trainer limit or a callback ended the run before its {model.clock.budget:,} steps.")
         print_results(recorder.folder.read_results())
         print(f"Run folder: {recorder.folder.path}")
     return 0
 
 
 def _check_overrides(cli: ExperimentCLI) -> None:
-    cli.model.check_resumable(cli.stored["model"])
-    if cli.model.seed != cli.stored["seed_everything"]:
+    saved = get_state(cli.checkpoint)
+    cli.model.check_resumable(saved)
+    if cli.model.seed != saved["config"]["seed_everything"]:
         raise InputError("seed_everything cannot change on resume: the generators are restored. Start a new run.")
 
 

@@ -11,6 +11,7 @@ from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.errors import suggestion
 from lightning_rl.networks import Encoder, Policy
 
+SEE_HELP = " See --help, and --model.help PPO for an algorithm's options."
 TYPE_NAMES = {"int": "a whole number", "float": "a number", "bool": "true or false", "str": "text"}
 
 
@@ -32,11 +33,11 @@ def short_message(error: Exception, parser: ArgumentParser) -> str:
         name = given.rpartition(".")[2]
         known = [action.dest.rpartition(".")[2] for action in parser._actions if not keys]
         known += _arguments(Algorithm, Policy, Encoder, Evaluation, Schedule)
-        return f"There is no option {'.'.join([*keys, given])}." + _hint(
-            name, [other for other in known if other != name]
-        )
-    if re.search("arguments are required: model|Not a valid subclass of Algorithm", text):
-        return "No algorithm is given. Use --config FILE_OR_NAME with a model.class_path in it, or --model PPO."
+        if name in known:
+            return f"The class that is given for {place or 'this place'} has no option {name}.{SEE_HELP}"
+        return f"There is no option {'.'.join([*keys, given])}.{_hint(name, known)}"
+    if re.search("arguments are required: model|Not a valid subclass of Algorithm|Algorithm.* abstract", text):
+        return "No algorithm is given. Use --config NAME or --model PPO. A file's model takes class_path and init_args."
     if missing := re.search(r"arguments are required: (\w+)", text):
         return f"The option {'.'.join([*keys, missing[1]])} is needed."
     if valueless := re.search(r"argument (--[\w.]+).*: expected one argument", text):
@@ -57,13 +58,17 @@ def short_message(error: Exception, parser: ArgumentParser) -> str:
         if expected:
             return f"{place} must be {' or '.join(dict.fromkeys(expected))}, not {given!r}."
         if value[2]:
-            hint = suggestion(given, [cls.__name__ for cls in _subclasses(Algorithm)]) if keys == ["model"] else ""
+            algorithms = [cls.__name__ for cls in _subclasses(Algorithm) if not inspect.isabstract(cls)]
+            hint = suggestion(given, algorithms) if keys == ["model"] else ""
             return f"{place} names no known class: {given}.{hint or ' Give its full import path.'}"
-    return " ".join((f"{place}: {inner}" if keys else text).split())[:400]
+        return f"{place} cannot be {given!r}. A list is written [a,b], and a mapping '{{key: value}}'."[:220]
+    return " ".join((f"{place}: {inner}" if keys else text).split()).partition(" - Expected a <class 'NoneType'>")[0][
+        :400
+    ]
 
 
 def _hint(word: str, known: list[str]) -> str:
-    return suggestion(word, known) or " See --help, and --model.help PPO for an algorithm's options."
+    return suggestion(word, known) or SEE_HELP
 
 
 def _subclasses(cls: type) -> Iterator[type]:

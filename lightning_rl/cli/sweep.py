@@ -58,7 +58,7 @@ def run(args: list[str]) -> int:
     parser.add_argument("--run_dir", help="The sweep's folder. By default it is under logs/, named by the settings.")
     options, fit_args = parser.parse_known_args(args)
     for option in ("--ckpt_path", "--seed_everything"):
-        if any(arg.partition("=")[0] == option for arg in fit_args):
+        if any(arg.partition("=")[0].lstrip("-") == option.lstrip("-") for arg in fit_args + options.vary):
             raise InputError(f"sweep takes no {option}. Give --seeds, and run the same command again to resume.")
     settings, seeds = _settings(options.vary), list(dict.fromkeys(options.seeds))
     check_count("The number of runs", len(settings) * len(seeds), high=MOST_RUNS)

@@ -69,19 +69,23 @@ class Collector:
             steps = [self.step() for _ in range(n_steps)]
         return {name: _stack([step[name] for step in steps]) for name in self._groups}
 
-    def step(self, deterministic: bool = False) -> dict[str, tuple[Any, ...]]:
-        """Act once, inside `acting`. Returns the fields of a `Batch` for each group, without a time axis."""
+    def step(self, deterministic: bool = False) -> dict[str, Batch]:
+        """Act once, inside `acting`. Returns each group's step as arrays without a time axis."""
         decisions = {name: self._decide(name, agents, deterministic) for name, agents in self._groups.items()}
         step = self.env.step({name: self.policies[name].head.for_env(decisions[name][0]) for name in decisions})
         records = {}
         for name, agents in self._groups.items():
             (observation, active), reward, terminated, truncated = step.outcomes[name]
             action, memory = decisions[name]
-            records[name] = (
-                *(agents.observation, action, reward, terminated, truncated, observation),
-                *(agents.start, agents.active, agents.memory, memory),
-            )
-            agents.returns += reward * agents.active
+            fields: dict[str, Any] = {
+                "action": action,
+                "reward": reward,
+                "terminated": terminated,
+                "truncated": truncated,
+            }
+            fields |= {"observation": agents.observation, "start": agents.start, "valid": agents.active}
+            records[name] = Batch(**fields, next_observation=observation, memory=agents.memory, next_memory=memory)
+            agents.returns += reward
             agents.took_part |= agents.active
             agents.start = active > agents.active
             agents.observation, agents.active, agents.memory = observation, active, memory
@@ -148,13 +152,11 @@ def _copy_to_host(leaf: np.ndarray | Tensor) -> np.ndarray:
     return (leaf.cpu().numpy() if isinstance(leaf, Tensor) else leaf).copy()
 
 
-def _stack(records: list[tuple[Any, ...]]) -> Batch:
-    *fields, memories, next_memories = zip(*records, strict=True)
-    observation, action, reward, *rest, valid = (map_tree(lambda *steps: np.array(steps), *field) for field in fields)
-    memory = next_memory = None
-    if memories[0] is not None:
-        through_time = torch.stack([*memories, next_memories[-1]]).unflatten(1, valid.shape[1:])
-        memory, next_memory = through_time[:-1], through_time[1:]
-    return Batch._make(
-        (observation, action, reward.astype(np.float32), *rest, None if valid.all() else valid, memory, next_memory)
-    )
+def _stack(records: list[Any]) -> Batch:
+    steps = map_tree(lambda *arrays: np.array(arrays), records[0]._replace(memory=None, next_memory=None), *records[1:])
+    batch = steps._replace(reward=steps.reward.astype(np.float32), valid=None if steps.valid.all() else steps.valid)
+    if records[0].memory is None:
+        return batch
+    memory = torch.stack([*(record.memory for record in records), records[-1].next_memory])
+    memory = memory.unflatten(1, steps.start.shape[1:])
+    return batch._replace(memory=memory[:-1], next_memory=memory[1:])

@@ -35,7 +35,7 @@ class Evaluation:
 
     episodes: int | float = 100
     deterministic: bool = True
-    variants: dict[str, dict[str, Any]] = field(default_factory=dict)
+    variants: dict[str, dict] = field(default_factory=dict)
     validations: int = 10
     validation_episodes: int | float = 16
     episode_limit: int | float = 30_000
@@ -55,10 +55,12 @@ class Evaluator:
     seed: int
     device: torch.device
 
-    def validate(self) -> dict[str, float]:
+    def validate(self, usual_length: float) -> dict[str, float]:
         """Score on the training environment. Each time has the same episodes, so that the scores compare."""
         seed = seed_sequence(self.seed, Purpose.VALIDATION)
-        with self._episodes(self.recipe, int(self.settings.validation_episodes), seed) as (tally, _):
+        # A young greedy policy often walks in circles. Without a time limit, that would take longer than the training.
+        limit = min(self.settings.episode_limit, max(10 * usual_length, 1_000))
+        with self._episodes(self.recipe, self.settings.validation_episodes, limit, seed) as (tally, _):
             return {f"val/{name}": mean for name, mean in tally.means().items()}
 
     def test(self) -> dict[str, dict[str, Any]]:
@@ -67,21 +69,24 @@ class Evaluator:
         variants = [(f"test/{name}", changes) for name, changes in self.settings.variants.items()]
         for prefix, changes in [("test", {}), *variants]:
             seed = seed_sequence(self.seed, Purpose.TEST, *prefix.encode())
-            with self._episodes(self.recipe.with_kwargs(changes), int(self.settings.episodes), seed) as (tally, env):
+            recipe = self.recipe.with_kwargs(changes)
+            with self._episodes(recipe, self.settings.episodes, self.settings.episode_limit, seed) as (tally, env):
                 for name, figure in env.report(tally.means() | tally.curves()).items():
                     scores["curves" if isinstance(figure, list) else "metrics"][f"{prefix}/{name}"] = figure
             scores["standard_errors"] |= {f"{prefix}/{name}": error for name, error in tally.standard_errors().items()}
         return scores
 
     @contextmanager
-    def _episodes(self, recipe: EnvRecipe, count: int, seed: SeedSequence) -> Iterator[tuple[Tally, BatchedEnv]]:
-        with isolate_rng(self.device.type == "cuda"), closing(recipe.make(min(self.n_envs, count))) as env:
+    def _episodes(
+        self, recipe: EnvRecipe, count: float, limit: float, seed: SeedSequence
+    ) -> Iterator[tuple[Tally, BatchedEnv]]:
+        with isolate_rng(self.device.type == "cuda"), closing(recipe.make(min(self.n_envs, int(count)))) as env:
             env.name += " (in evaluation)"
             seed_global_generators(seed)
             collector = Collector(env, self.policies, seed, self.device)
             # Taking the first episodes to finish would favour short ones, so each copy has its own quota.
-            collector.quota = np.bincount(np.arange(count) % env.n_envs).astype(float)
-            collector.episode_limit = int(self.settings.episode_limit)
+            collector.quota = np.bincount(np.arange(int(count)) % env.n_envs).astype(float)
+            collector.episode_limit = int(limit)
             with acting(self.policies.values()):
                 while collector.quota.any():
                     collector.step(self.settings.deterministic)

@@ -10,6 +10,7 @@ from lightning_rl.data.collector import Collector
 from lightning_rl.data.rounds import Pacing, RoundDataset
 from lightning_rl.data.transfer import to_device
 from lightning_rl.envs.trees import Tree, map_tree
+from lightning_rl.errors import RunError
 from lightning_rl.networks import Batch
 
 
@@ -37,7 +38,10 @@ class ReplayBuffer:
     def add(self, batch: Batch) -> None:
         steps: Any = batch._replace(valid=np.ones_like(batch.start) if batch.valid is None else batch.valid)  # type: ignore[arg-type]
         if self._steps is None:
-            self._steps = map_tree(lambda leaf: np.zeros((self.capacity, *leaf.shape[1:]), leaf.dtype), steps)
+            try:
+                self._steps = map_tree(lambda leaf: np.zeros((self.capacity, *leaf.shape[1:]), leaf.dtype), steps)
+            except MemoryError as error:
+                raise RunError(f"The replay buffer does not fit in memory. Lower buffer_size. {error}") from error
         times = (self.n_added + np.arange(len(steps.start))) % self.capacity
         map_tree(lambda ring, leaf: ring.__setitem__(times, leaf), self._steps, steps)
         self.n_added += len(times)

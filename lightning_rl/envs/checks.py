@@ -68,7 +68,8 @@ class CheckedEnv(BatchedEnv):
         try:
             step = self.env.step(actions)
             for name, outcome in step.outcomes.items():
-                _check_array("reward", outcome.reward, outcome.view.active.shape)
+                for field in ("reward", "terminated", "truncated"):
+                    _check_array(field, getattr(outcome, field), outcome.view.active.shape)
                 self._check_view(name, outcome.view, self.n_envs, ended=step.done)
         except Exception as error:
             if not all(np.isfinite(action).all() for action in actions.values()):

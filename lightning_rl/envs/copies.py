@@ -1,5 +1,7 @@
 """A batch made of separate foreign simulators."""
 
+import pickle
+import random
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -27,6 +29,7 @@ class Copies(BatchedEnv):
         self._seeders = [np.random.default_rng(row) for row in range(self.n_envs)]
         self._episode_seeds = np.zeros(self.n_envs, np.int64)
         self._ages = np.zeros(self.n_envs, np.int64)
+        self._reward_sums = np.zeros(self.n_envs)
         self._recent_actions: list[dict[str, np.ndarray]] = []
         self._latest: list[Any] = [None] * self.n_envs
 
@@ -50,6 +53,7 @@ class Copies(BatchedEnv):
     def reset(self, rows: np.ndarray) -> dict[str, View]:
         for row in rows:
             self._episode_seeds[row], self._ages[row] = self._seeders[row].integers(2**31), 0
+            self._reward_sums[row] = 0.0
             self._latest[row] = self._reset_copy(row, int(self._episode_seeds[row]))
         del self._recent_actions[: max(len(self._recent_actions) - self._ages.max(), 0)]
         return self._views([self._latest[row] for row in rows])
@@ -61,13 +65,16 @@ class Copies(BatchedEnv):
         self._recent_actions.append({name: action.copy() for name, action in actions.items()})
         self._ages += 1
         self._latest = [self._step_copy(row, actions) for row in range(self.n_envs)]
-        return self._step(self._latest)
+        step = self._step(self._latest)
+        self._reward_sums += _total_reward(step)
+        return step
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "seeders": [seeder.bit_generator.state for seeder in self._seeders],
             "episode_seeds": self._episode_seeds.copy(),
             "ages": self._ages.copy(),
+            "reward_sums": self._reward_sums.copy(),
             "actions": {name: np.array([step[name] for step in self._recent_actions]) for name in self.groups},
             "views": list(leaves(self._views(self._latest))),
         }
@@ -80,21 +87,38 @@ class Copies(BatchedEnv):
         self._recent_actions = [dict(zip(state["actions"], step, strict=True)) for step in steps]
         if self._ages.max() > len(self._recent_actions):
             raise CannotRestore(f"an episode is longer than {LONGEST_REPLAY:,} steps")
+        global_states = _global_generator_states()
         try:
-            for row, age in enumerate(self._ages):
-                self._latest[row] = self._reset_copy(row, int(self._episode_seeds[row]))
-                for actions in self._recent_actions[len(self._recent_actions) - age :]:
-                    self._latest[row] = self._step_copy(row, map_tree(np.copy, actions))
+            self._reward_sums = np.array([self._replay(row) for row in range(self.n_envs)])
         except Exception as error:  # off its old path, a simulator may well reject an old action
             raise CannotRestore(f"playing an episode's actions again raised {error!r}") from error
+        if _global_generator_states() != global_states:
+            raise CannotRestore("it draws from the global generator of random or NumPy, not from its own seed")
         if not all(map(np.array_equal, leaves(self._views(self._latest)), state["views"])):
             raise CannotRestore("the same seed and actions led to another observation")
+        if not np.array_equal(self._reward_sums, state["reward_sums"]):
+            raise CannotRestore("the same seed and actions led to other rewards")
+
+    def _replay(self, row: int) -> float:
+        self._latest[row], reward_sum = self._reset_copy(row, int(self._episode_seeds[row])), 0.0
+        for actions in self._recent_actions[len(self._recent_actions) - self._ages[row] :]:
+            self._latest[row] = self._step_copy(row, map_tree(np.copy, actions))
+            reward_sum += _total_reward(self._step([self._latest[row]]))[0]
+        return reward_sum
 
     def close(self) -> None:
         for simulator in self.simulators:
             simulator.close()
 
 
+def _total_reward(step: Step) -> Any:
+    return sum(outcome.reward.reshape(len(step.done), -1).sum(1) for outcome in step.outcomes.values())
+
+
+def _global_generator_states() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
+
+
 def success_in(info: dict[str, Any]) -> float:
     """Whether an episode's last info reports success, or NaN if it does not say."""
-    return next((float(info[key]) for key in SUCCESS_KEYS if key in info), np.nan)
+    return next((float(info[key]) for key in SUCCESS_KEYS if info.get(key) is not None), np.nan)

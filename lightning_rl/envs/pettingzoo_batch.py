@@ -49,7 +49,6 @@ class PettingZooBatch(Copies):
         simulator = self.simulators[row]
         moves = {agent: actions[self._seats[agent][0]][row, self._seats[agent][1]] for agent in simulator.agents}
         observations, rewards, terminated, truncated, infos = simulator.step(moves)
-        rewards = {agent: rewards.get(agent, 0.0) for agent in moves}
         # An agent that drops out with neither flag has no future either.
         terminated = {
             agent: terminated.get(agent) or (agent not in simulator.agents and not truncated.get(agent))

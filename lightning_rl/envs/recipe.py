@@ -47,9 +47,8 @@ class EnvRecipe:
             )
         except Exception as error:
             reason = explain(error)
-            if (unexpected := re.search(r"unexpected keyword argument '(\w+)'", reason)) and unexpected[
-                1
-            ] in self.kwargs:
+            unexpected = re.search(r"unexpected keyword argument '(\w+)'", reason)
+            if unexpected and unexpected[1] in self.kwargs:
                 reason = f"env_kwargs has no {unexpected[1]!r}.{suggestion(unexpected[1], _parameters(source))}"
             raise InputError(f"Cannot make the environment {self.name}: {reason}") from error
 

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from lightning_rl.envs.trees import Tree, leaves, map_tree
-from lightning_rl.errors import InputError
+from lightning_rl.errors import InputError, RunError
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 ACTION_MASK = "action_mask"
@@ -37,7 +37,19 @@ def storage_dtype(space: Space) -> np.dtype:
 
 def stack_observations(layout: Tree, observations: Sequence[Any]) -> Tree:
     """Copy observations into arrays with a new first axis. `layout` is their `space_tree`."""
-    return map_tree(lambda space, *values: np.array(values, storage_dtype(space)), layout, *observations)
+    return map_tree(_stack_leaf, layout, *observations)
+
+
+def _stack_leaf(space: Space, *values: Any) -> np.ndarray:
+    try:
+        given = np.array(values)
+    except ValueError:
+        odd = next((np.shape(value) for value in values if np.shape(value) != space.shape), None)
+        raise RunError(f"its observation has shape {odd}, but should have shape {space.shape}") from None
+    dtype = storage_dtype(space)
+    if given.dtype.kind == "f" and dtype.kind != "f" and not (given == given.round()).all():
+        raise RunError(f"its observation holds NaN or fractions, but {space} holds whole numbers")
+    return given.astype(dtype, copy=False)
 
 
 def choice_sizes(space: Space) -> np.ndarray:

@@ -26,7 +26,10 @@ def value_loss(value: Tensor, target: Tensor, valid: Tensor | None) -> Tensor:
     return masked_mean(F.mse_loss(value, target, reduction="none"), valid)
 
 
-def td_loss(q: Tensor, reward: Tensor, discount: Tensor, next_q: Tensor, valid: Tensor | None) -> Tensor:
-    """Huber(Q(s, a) - (r + discount Q'(s', a'))) (Mnih et al. 2015). The discount is 0 after a termination."""
+def td_loss(q: Tensor, reward: Tensor, discount: Tensor, next_q: Tensor, valid: Tensor | None, huber: bool) -> Tensor:
+    """(Q(s, a) - (r + discount Q'(s', a')))^2 / 2 (Mnih et al. 2015). The discount is 0 after a termination.
+
+    With `huber`, errors beyond 1 count linearly.
+    """
     check_same_shape(q, reward, discount, next_q)
-    return masked_mean(F.huber_loss(q, reward + discount * next_q, reduction="none"), valid)
+    return masked_mean(F.huber_loss(q, reward + discount * next_q, "none", 1.0 if huber else 1e30), valid)

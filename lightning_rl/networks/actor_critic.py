@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from gymnasium import Space
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightning_rl.envs.trees import Tree
 from lightning_rl.networks.batch import Batch
@@ -50,8 +50,8 @@ class ActorCritic(Policy):
             self.memory = Memory(memory, n_features, memory_size)
             n_features = self.memory.size
         self.head = make_head(action_space, log_std_init)
-        self.actor = mlp(n_features, net_arch, self.head.n_outputs, activation, out_gain=0.01)
-        self.critic = mlp(n_features, net_arch, 1, activation, out_gain=1.0)
+        self.actor: nn.Module = mlp(n_features, net_arch, self.head.n_outputs, activation, out_gain=0.01)
+        self.critic: nn.Module = mlp(n_features, net_arch, 1, activation, out_gain=1.0)
 
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Distribution, Tensor | None]:
         features, memory = self.features(observation, memory, start)

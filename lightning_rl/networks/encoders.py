@@ -55,6 +55,18 @@ def is_image(space: Space) -> bool:
     return len(space.shape) > 2 or space.dtype == np.uint8
 
 
+def pixel_range(space: spaces.Box) -> tuple[float, float] | None:
+    """The lowest value and the span, unless the bounds are so wide that they only say "any number"."""
+    low, high = float(space.low.min()), float(space.high.max())
+    return (low, high - low) if 0 < high - low < 2**16 else None
+
+
+def _has_channels_last(first: int, middle: int, last: int) -> bool:
+    if middle in (first, last):
+        return first == middle
+    return last < first
+
+
 def _leaf_encoder(space: Space, image_features: int) -> Encoder:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return _OneHot(space)
@@ -95,11 +107,9 @@ class _Image(Encoder):
         super().__init__()
         self.n_features = n_features
         shape = space.shape
-        self.channels_last = len(shape) > 2 and (shape[-3] == shape[-2] or shape[-2] != shape[-1] < shape[-3])
+        self.channels_last = len(shape) > 2 and _has_channels_last(*shape[-3:])
         self.sides = shape[-3:-1] if self.channels_last else shape[-2:]
-        low, high = float(space.low.min()), float(space.high.max())
-        # Huge bounds only say "any number", and scaling by them would wipe the picture out.
-        self.low, self.span = (low, high - low) if 0 < high - low < 2**16 else (0.0, 1.0)
+        self.low, self.span = pixel_range(space) or (0.0, 1.0)
         channels = math.prod(shape) // math.prod(self.sides)
         plan = (
             ((32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)) if min(self.sides) >= 36 else ((16, 3, 1, 1), (32, 3, 2, 1))

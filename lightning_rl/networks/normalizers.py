@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from lightning_rl.envs.spaces import space_tree
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.networks.batch import Batch
-from lightning_rl.networks.encoders import is_image
+from lightning_rl.networks.encoders import is_image, pixel_range
 
 SumOverRanks = Callable[[Tensor], Tensor]
 CLIP = 10.0
@@ -42,15 +42,12 @@ class RunningMoments(nn.Module):
         self.variance.copy_(self.variance.lerp(variance, share) + share * (1 - share) * shift.square())
         self.mean.lerp_(mean, share)
 
-    def scale(self, values: Tensor) -> Tensor:
-        return (values * (self.variance + 1e-8).rsqrt()).clamp(-CLIP, CLIP)
-
     def forward(self, values: Tensor) -> Tensor:
-        return self.scale(values - self.mean)
+        return ((values - self.mean) * (self.variance + 1e-8).rsqrt()).clamp(-CLIP, CLIP)
 
 
 class ObservationNormalizer(nn.Module):
-    """Standardises each entry of the Box parts of an observation. Images have their declared bounds for that."""
+    """Standardises each entry of the Box parts of an observation. Bounded images are scaled by their bounds instead."""
 
     def __init__(self, observation_space: Space) -> None:
         super().__init__()
@@ -59,7 +56,7 @@ class ObservationNormalizer(nn.Module):
 
     def _add_moments(self, space: Space) -> int:
         """The index of the leaf's statistics, or -1 if it needs none."""
-        if not isinstance(space, spaces.Box) or is_image(space):
+        if not isinstance(space, spaces.Box) or (is_image(space) and pixel_range(space)):
             return -1
         self.moments.append(RunningMoments(space.shape))
         return len(self.moments) - 1
@@ -91,4 +88,5 @@ class RewardScaler(nn.Module):
         self.moments.update(torch.stack(sums), batch.valid, sum_over_ranks)
 
     def forward(self, reward: Tensor) -> Tensor:
-        return self.moments.scale(reward)
+        # Not clipped, since that would change which policy is best. The mean bounds the scale of a steady return.
+        return reward * (self.moments.variance + 0.01 * self.moments.mean.square() + 1e-8).rsqrt()

@@ -22,7 +22,8 @@ class Policy(nn.Module):
 
     Args:
         encoder: Turns observations into features. By default `SpaceEncoder`.
-        normalize_observations: Standardise Box observations by their running mean and variance.
+        normalize_observations: Standardise Box observations by their running mean and variance. By default it is on,
+            unless you give an encoder, which may expect raw values.
     """
 
     head: Head
@@ -32,11 +33,13 @@ class Policy(nn.Module):
         observation_space: Space,
         action_space: Space,
         encoder: Callable[[Space], Encoder] | None = None,
-        normalize_observations: bool = False,
+        normalize_observations: bool | None = None,
     ) -> None:
         super().__init__()
         self.masked = has_action_mask(observation_space, action_space)
-        self.normalizer = ObservationNormalizer(observation_space) if normalize_observations else None
+        normalizer = ObservationNormalizer(observation_space)
+        wanted = encoder is None if normalize_observations is None else normalize_observations
+        self.normalizer = normalizer if wanted and normalizer.moments else None
         # Not a default in the signature: jsonargparse would lend that class's arguments to any class that replaces it.
         self.encoder = (encoder or SpaceEncoder)(observation_space)
         self.memory: Memory | None = None

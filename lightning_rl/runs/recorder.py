@@ -100,8 +100,9 @@ class RunRecorder(Checkpoint):
         if improved:
             self.best_score = row[run.best_by]
             self._save(trainer, run, "best.ckpt", replay=False)
-        if self.n_snapshots < (reached := (SNAPSHOTS + 1) * run.clock.env_steps // run.clock.budget) <= SNAPSHOTS:
-            self.n_snapshots = reached
+        snapshots_due = (SNAPSHOTS + 1) * run.clock.env_steps // run.clock.budget
+        if self.n_snapshots < snapshots_due <= SNAPSHOTS:
+            self.n_snapshots = snapshots_due
             self._save(trainer, run, f"step_{run.clock.env_steps}.ckpt", replay=False)
         if due:
             self._save_last(trainer, run)

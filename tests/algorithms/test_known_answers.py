@@ -17,7 +17,8 @@ def state_values(model, observation):
     (policy,) = model.policies.values()
     if isinstance(policy, QNetwork):
         return policy.q_values(observation).max(1).values.tolist()
-    return policy.value(observation, None, torch.ones(len(observation), dtype=torch.bool)).tolist()
+    value = policy.value(observation, None, torch.ones(len(observation), dtype=torch.bool))
+    return (value / model.scale_rewards(*model.groups, 1.0)).tolist()
 
 
 @pytest.mark.parametrize(
@@ -25,7 +26,7 @@ def state_values(model, observation):
     [
         partial(PPO, n_steps=12, batch_size=None, n_epochs=4, total_timesteps=16_000),
         partial(A2C, n_steps=12, n_envs=2, total_timesteps=12_000),
-        partial(DQN, n_steps=3, learning_starts=0, target_update_interval=32, batch_size=16, total_timesteps=8_000),
+        partial(DQN, learning_starts=0, target_update_interval=32, batch_size=16, total_timesteps=8_000),
     ],
     ids=lambda make: make.func.__name__,
 )
@@ -34,8 +35,8 @@ def test_a_time_limit_is_not_the_end_of_the_task(make):
     assert state_values(model, torch.ones(1, 1)) == pytest.approx([50], abs=1)
 
 
-@pytest.mark.parametrize("algorithm", [PPO, A2C, DQN])
-def test_defaults_find_the_optimal_values_of_a_chain(algorithm):
+@pytest.mark.parametrize("algorithm", [PPO, A2C, partial(DQN, n_steps=1)])
+def test_each_algorithm_finds_the_optimal_values_of_a_chain(algorithm):
     model = train(algorithm("Chain-v0", gamma=0.9, total_timesteps=12_000, **QUIET))
     assert state_values(model, torch.arange(3)) == pytest.approx([0.81, 0.9, 1.0], abs=0.05)
     assert model.results()["metrics"] == {"test/return": 1, "test/length": 3, "test/success": 1}
@@ -43,7 +44,7 @@ def test_defaults_find_the_optimal_values_of_a_chain(algorithm):
 
 @pytest.mark.parametrize(("double", "dueling"), [(False, False), (True, True)])
 def test_q_learning_finds_every_action_value_from_random_play(double, dueling):
-    options = {"exploration_final_eps": 1.0, "target_update_interval": 100, "total_timesteps": 5_000}
+    options = {"n_steps": 1, "exploration_final_eps": 1.0, "target_update_interval": 100, "total_timesteps": 5_000}
     model = train(
         DQN("Chain-v0", policy=partial(QNetwork, dueling=dueling), gamma=0.9, double=double, **options, **QUIET)
     )
@@ -53,11 +54,17 @@ def test_q_learning_finds_every_action_value_from_random_play(double, dueling):
 
 @pytest.mark.parametrize("double", [False, True])
 def test_the_target_maximises_over_legal_actions_when_all_values_are_negative(double):
-    options = {"exploration_final_eps": 1.0, "target_update_interval": 100, "total_timesteps": 6_000}
+    options = {"n_steps": 1, "exploration_final_eps": 1.0, "target_update_interval": 100, "total_timesteps": 6_000}
     model = train(DQN("Masked-v0", env_kwargs={"n": 8, "legal": 2}, gamma=0.5, double=double, **options, **QUIET))
     masks = torch.tensor([[1, 1, 0, 0, 0, 0, 0, 0], [0, 0, 1, 1, 0, 0, 0, 0]])
     q = model.networks[0].q_values({"time": torch.arange(2), "action_mask": masks})
     assert q[masks == 1].tolist() == pytest.approx([-1.5, -2.5, -1, -2], abs=0.02)
+
+
+@pytest.mark.parametrize("algorithm", [PPO, A2C, DQN])
+def test_defaults_learn_whatever_the_scale_of_the_observations(algorithm):
+    model = train(algorithm("Match-v0", env_kwargs={"observation": "far_vector"}, total_timesteps=4_000, **QUIET))
+    assert model.results()["metrics"]["test/success"] == 1
 
 
 def test_ppo_learns_among_992_masked_actions():

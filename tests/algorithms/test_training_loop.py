@@ -42,7 +42,6 @@ CHANGES = {
     "learning_rate": Schedule(0.01, 0.001),
     "gamma": 0.5,
     "max_grad_norm": 1e-6,
-    "normalize_rewards": True,
     "optimizer_class": torch.optim.RMSprop,
     "optimizer_kwargs": {"eps": 0.1},
     "n_steps": 32,
@@ -159,10 +158,10 @@ def test_a_plain_trainer_gets_a_run_folder_and_outlasts_1000_epochs(tmp_path, re
     assert not [warning for warning in recwarn if "max_epochs" in str(warning.message)]
 
 
-def test_lightning_callbacks_see_the_metrics():
-    model = small(PPO, total_timesteps=10_000, log_interval=32, evaluation=Evaluation(validation_episodes=2))
-    train(model, callbacks=EarlyStopping("val/return", mode="max", stopping_threshold=0))
-    assert model.clock.env_steps == 32
+def test_early_stopping_counts_validations():
+    model = small(PPO, total_timesteps=3200, log_interval=32, evaluation=Evaluation(validation_episodes=2))
+    train(model, callbacks=EarlyStopping("val/return", mode="max", min_delta=1e9, patience=2))
+    assert model.clock.env_steps == 640
 
 
 def test_the_thread_count_holds_only_while_training():

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+import lightning_rl
 from lightning_rl.cli.configs import shipped_configs
 from lightning_rl.cli.main import main
 from tests.helpers import COMMAND, QUICK_TEST, ROOT, fit, results, rows, same_weights
@@ -85,6 +86,25 @@ def test_interpolation_sees_overrides(capsys):
     assert yaml.safe_load(Path("run/config.yaml").read_text())["model"]["init_args"]["batch_size"] == 16
 
 
+def test_environment_arguments_keep_their_types_through_files_options_and_checkpoints():
+    given = {"code": "007", "word": "no", "pays": {0: 1.5}, "limit": float("inf"), "nested": {"kept": 1}}
+    model = {"class_path": "A2C", "init_args": {"env": "tests.toys.Tolerant", "env_kwargs": given}}
+    Path("typed.yaml").write_text(yaml.safe_dump({"model": model}))
+    options = [
+        "--model.env_kwargs.rate",
+        "1e-3",
+        "--model.env_kwargs.nested.added=true",
+        "--model.env_kwargs.level=a\nb",
+    ]
+    last = fit(
+        "run", "--config=typed.yaml", *options, "--model.evaluation.variants.new.size=5", "--model.total_timesteps=1"
+    )
+    assert main(["fit", f"--ckpt_path={last}", "--trust", "--model.total_timesteps=128"]) == 0
+    model = lightning_rl.load(last, trust=True).model
+    assert model.recipe.kwargs == given | {"rate": 0.001, "nested": {"kept": 1, "added": True}, "level": "a\nb"}
+    assert model.evaluation.variants == {"new": {"size": 5}}
+
+
 def test_a_config_as_windows_saves_it_gives_the_same_run():
     saved = Path("mes expériences", "baba.yaml")
     saved.parent.mkdir()
@@ -134,6 +154,11 @@ def test_test_repeats_the_runs_scores_and_takes_a_changed_environment(capsys):
         ("fit --config baba_internal --model.env_kwargs.sise 7", "Did you mean size?"),
         ("fit --config baba_internal --model.evaluation.variants.x.split heldout", "Did you mean held_out?"),
         ("fit --config baba_internal --model.env CartPole-v1", "RoleAttention reads"),
+        ("fit --config cartpole_ppo --trainer.min_steps 9", "Use model.total_timesteps"),
+        ("fit --config cartpole_ppo --model.policy.net_arch 32", "A list is written"),
+        ("fit --config cartpole_dqn --model.policy.memory gru", "has no option memory"),
+        ("fit --config cartpole_ppo --model.policy.memory gru --model.n_steps 101 --model.batch_size 64", "divisor"),
+        ("sweep --config cartpole_ppo --vary seed_everything=1,2", "Give --seeds"),
         ("test", "needs a checkpoint"),
         ("sweep --config cartpole_ppo --seeds a", "invalid int"),
         ("sweep --config cartpole_ppo --vary model.gamma", "KEY=A,B"),

@@ -64,11 +64,19 @@ def test_workers_give_what_one_process_gives():
         assert play(workers, 30) == play(started(EnvRecipe("Chain-v0"), 5), 30)
 
 
-def test_an_environment_that_ignores_its_seed_cannot_be_restored():
-    env = started(EnvRecipe("Unseeded-v0"))
-    play(env, 3)
-    with pytest.raises(CannotRestore, match="another observation"):
-        env.load_state_dict(env.state_dict())
+@pytest.mark.parametrize(
+    ("recipe", "reason"),
+    [
+        (EnvRecipe("Unseeded-v0"), "another observation"),
+        (EnvRecipe("tests.toys.Secretive"), "global generator"),
+        (EnvRecipe("CartPole-v1", wrappers=["gymnasium.wrappers.NormalizeReward"]), "other rewards"),
+    ],
+)
+def test_an_environment_with_state_beyond_its_seed_cannot_be_restored(recipe, reason):
+    env = started(recipe)
+    play(env, 45)
+    with pytest.raises(CannotRestore, match=reason):
+        started(recipe).load_state_dict(env.state_dict())
 
 
 def test_an_endless_episode_does_not_fill_the_memory(monkeypatch):
@@ -112,6 +120,7 @@ def test_a_time_limit_applies_to_a_batched_task():
         ({"kwargs": {"fault": "nan"}}, "observation holds NaN"),
         ({"kwargs": {"fault": "reward"}}, "reward holds NaN or infinity"),
         ({"kwargs": {"fault": "shape"}}, r"shape \(2,\), but should have shape \(1,\)"),
+        ({"kwargs": {"fault": "flag"}}, "terminated has shape"),
         ({}, r"OSError: the simulator crashed \(toys.py, line"),
         ({"n_workers": 1}, r"OSError: the simulator crashed \(toys.py, line"),
         ({"n_workers": 1, "kwargs": {"fault": "death"}}, "worker process died"),

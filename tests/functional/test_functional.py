@@ -30,9 +30,10 @@ def test_clipping_stops_only_the_gradient_that_would_go_further():
     assert ratio.grad.tolist() == [0, 0.25, -0.25, 0]
 
 
-def test_td_loss_by_hand():
-    loss = f.td_loss(tensor([0.0, 0.0]), tensor([0.5, 1.0]), tensor([0.0, 0.5]), tensor([9.0, 4.0]), None)
-    assert loss == pytest.approx((0.125 + 2.5) / 2)
+@pytest.mark.parametrize(("huber", "large_error_costs"), [(False, 4.5), (True, 2.5)])
+def test_td_loss_by_hand(huber, large_error_costs):
+    loss = f.td_loss(tensor([0.0, 0.0]), tensor([0.5, 1.0]), tensor([0.0, 0.5]), tensor([9.0, 4.0]), None, huber)
+    assert loss.item() == (0.125 + large_error_costs) / 2
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ def test_td_loss_by_hand():
         lambda a, b: f.value_loss(a, b, None),
         lambda a, b: f.policy_gradient_loss(a, b, None),
         lambda a, b: f.clipped_surrogate_loss(a, b, 0.2, None),
-        lambda a, b: f.td_loss(a, b, b, b, None),
+        lambda a, b: f.td_loss(a, b, b, b, None, False),
         lambda a, b: f.masked_mean(a, b > 0),
     ],
 )

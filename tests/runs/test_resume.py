@@ -77,7 +77,7 @@ def test_an_environment_that_cannot_be_restored_starts_fresh_and_says_so_once(ca
 
 
 def test_a_new_rate_is_applied():
-    stop_halfway(*A2C)
+    stop_halfway(*A2C, "--model.normalize_rewards=false", "--model.policy.normalize_observations=false")
     shutil.copy(LAST, "before.ckpt")
     assert resume("--model.learning_rate=0") == 0
     assert same_weights(LAST, "before.ckpt")
@@ -122,6 +122,20 @@ def test_an_override_that_cannot_be_applied_is_refused_by_name(override, name, c
     assert resume(*override.split()) == 2
     assert f"{name} cannot change on resume" in capsys.readouterr().err
     assert Path(LAST).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("overrides", "name"),
+    [
+        ("--model.gamma=0.5", "model.gamma"),
+        ("--model.total_timesteps=100", "model.total_timesteps"),
+        ("--model.total_timesteps=2048 --model.exploration_initial_eps=0.5", "epsilon schedule"),
+    ],
+)
+def test_an_override_that_comes_too_late_is_refused_by_name(overrides, name, capsys):
+    fit("run", *DQN)
+    assert resume(*overrides.split()) == 2
+    assert f"{name} would do nothing" in capsys.readouterr().err
 
 
 def test_an_older_checkpoint_forks_a_new_folder():
@@ -188,7 +202,7 @@ def test_a_failing_environment_leaves_the_last_good_checkpoint(fault, capsys):
 
 def test_a_run_from_python_resumes_in_python_and_on_the_command_line():
     def run(folder, *callbacks, ckpt_path=None):
-        torch.manual_seed(3)
+        torch.manual_seed(2**40 + 3)  # as large as the seed of a process that sets none
         policy = partial(ActorCritic, memory="gru")
         model = PPO(
             "CartPole-v1", policy=policy, n_steps=32, n_epochs=1, total_timesteps=1024, evaluation=Evaluation(2)

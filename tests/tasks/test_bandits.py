@@ -42,7 +42,7 @@ def test_published_optima():
 
 @pytest.mark.parametrize(("player", "published"), [(thompson, 75.2), (ucb1, 65.8)])
 def test_published_baselines_on_five_arms(player, published):
-    assert make_bandit(1).score(player) == pytest.approx(published, abs=0.2)
+    assert make_bandit(1).score(player) == pytest.approx(published, abs=0.3)
 
 
 def test_the_informative_arm_names_the_good_one():

@@ -4,7 +4,6 @@ One large memory has to learn, for every arm apart, to count its pulls and weigh
 shared weights that is learned once. What to remember, and how to explore, still come from reward alone.
 """
 
-
 import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
@@ -28,13 +27,13 @@ class PerArmActorCritic(ActorCritic):
         self,
         observation_space: Space,
         action_space: Space,
-        memory: MemoryKind = "lstm",
+        memory: MemoryKind = "gru",
         memory_size: int = 16,
         width: int = 32,
     ) -> None:
         if not isinstance(action_space, spaces.Discrete) or observation_space.shape != (action_space.n + 1,):
             raise InputError(f"PerArmActorCritic needs the last action and reward, not {observation_space}.")
-        super().__init__(observation_space, action_space)
+        super().__init__(observation_space, action_space, normalize_observations=False)
         self.memory = PerArmMemory(memory, int(action_space.n), memory_size)
         self.actor = PerArm(memory_size, mlp(memory_size, [width], 1, "silu", out_gain=0.01))
         self.critic = Pooled(memory_size, width)

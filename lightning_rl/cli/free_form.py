@@ -1,0 +1,55 @@
+"""Options that reach into a free-form mapping, such as `--model.env_kwargs.size 20`.
+
+jsonargparse either leaves such a value as text, or also reads again every string in the mapping, which turns a
+config's quoted '007' into 7. So the mappings are left untyped, and these options are merged into them here.
+"""
+
+import re
+from typing import Any
+
+import yaml
+from jsonargparse import ArgumentParser
+from omegaconf import OmegaConf
+
+from lightning_rl.errors import InputError
+
+ENTRY = re.compile(
+    r"--model\.(?:init_args\.)?(env_kwargs|optimizer_kwargs|evaluation\.variants)\.([^=]+)(=.*)?", re.DOTALL
+)
+
+
+def merge_entries(parser: ArgumentParser, args: list[str]) -> list[str]:
+    """The arguments, with options for single entries replaced by options for whole mappings."""
+    rest, remaining = [], iter(args)
+    entries: dict[str, list[tuple[list[str], Any]]] = {}
+    for arg in remaining:
+        if not (entry := ENTRY.fullmatch(arg)):
+            rest.append(arg)
+            continue
+        text = entry[3][1:] if entry[3] else next(remaining, None)
+        if text is None:
+            raise InputError(f"{arg} needs a value.")
+        entries.setdefault(entry[1], []).append((entry[2].split("."), _value(text)))
+    if entries:
+        init_args = parser.parse_args([arg for arg in rest if not arg.startswith("--print_config")]).model.init_args
+    for name, changes in entries.items():
+        mapping = init_args.get(name) or {}
+        for (*parents, key), value in changes:
+            inner = mapping
+            for parent in parents:
+                if not isinstance(inner.get(parent), dict):
+                    inner[parent] = {}
+                inner = inner[parent]
+            inner[key] = value
+        rest.append(f"--model.{name}={yaml.safe_dump(mapping, default_flow_style=True)}")
+    return rest
+
+
+def _value(text: str) -> Any:
+    """As a config file would read it. Lines of text, such as a level, stay as they are."""
+    if "\n" in text:
+        return text
+    try:
+        return OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))["value"]  # type: ignore[index,call-overload]
+    except yaml.YAMLError:
+        return text
