@@ -7,11 +7,11 @@ model:
   class_path: lightning_rl.PPO
   init_args:
     env: lightning_rl/BabaInternal-v0
-    total_timesteps: 327680
-    n_envs: 512
+    total_timesteps: 491520
+    n_envs: 1024
     n_steps: 16
-    batch_size: 1024
-    n_epochs: 3
+    batch_size: 4096
+    n_epochs: 4
     learning_rate: {start: 1.0e-2, end: 1.0e-3}
     gamma: 0.9
     gae_lambda: 0.8

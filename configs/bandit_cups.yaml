@@ -8,14 +8,14 @@ model:
   init_args:
     env: lightning_rl/Cups-v0
     env_kwargs: {p: 1.0}
-    total_timesteps: 5.12e+6
-    n_envs: 256
+    total_timesteps: 3.84e+6
+    n_envs: 128
     n_steps: 20
     learning_rate: {start: 5.0e-3, end: 2.0e-4}
     gamma: 0.5
     ent_coef: {start: 0.1, end: 0.01}
-    normalize_rewards: false
     policy:
       class_path: lightning_rl.networks.ActorCritic
-      init_args: {memory: gru, memory_size: 32, net_arch: [], normalize_observations: false}
-    evaluation: {episodes: 400000, validation_episodes: 2048}
+      # Whether to stay is the XOR of the last cup and reward. Without a hidden layer, some seeds never find it.
+      init_args: {memory: gru, memory_size: 32, net_arch: [32], activation: relu}
+    evaluation: {episodes: 200000, validation_episodes: 1024}

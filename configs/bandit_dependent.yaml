@@ -8,14 +8,13 @@ model:
   init_args:
     env: lightning_rl/Bandit-v0
     env_kwargs: {kind: dependent, pulls: 100}
-    total_timesteps: 6.4e+6
+    total_timesteps: 3.84e+6
     n_envs: 128
     n_steps: 25
     learning_rate: {start: 1.0e-2, end: 2.0e-4}
     gamma: 0.0  # either arm tells as much, so there is nothing to gain by looking ahead
     ent_coef: {start: 0.1, end: 0.01}
-    normalize_rewards: false
     policy:
       class_path: lightning_rl.networks.ActorCritic
-      init_args: {memory: gru, memory_size: 32, net_arch: [], normalize_observations: false}
+      init_args: {memory: gru, memory_size: 32, net_arch: [32], activation: relu}
     evaluation: {episodes: 100000, validation_episodes: 1024}

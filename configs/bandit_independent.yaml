@@ -8,7 +8,7 @@ model:
   init_args:
     env: lightning_rl/Bandit-v0
     env_kwargs: {kind: independent, arms: 5, pulls: 100}
-    total_timesteps: 6.144e+7
+    total_timesteps: 5.12e+7
     n_envs: 512
     n_steps: 100
     batch_size: 6400

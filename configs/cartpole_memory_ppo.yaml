@@ -17,6 +17,7 @@ model:
     chunk_length: 16
     n_epochs: 10
     learning_rate: {start: 2.0e-3, end: 5.0e-5}
+    normalize_advantage: false  # once every episode succeeds, advantages are noise, and should stay small
     policy:
       class_path: lightning_rl.networks.ActorCritic
       init_args: {memory: gru, net_arch: [64]}

@@ -11,8 +11,6 @@ model:
     n_envs: 8
     n_steps: 32
     batch_size: 256
-    n_epochs: 20
+    n_epochs: 10
     learning_rate: {start: 1.0e-3, end: 5.0e-5}
-    clip_range: {start: 0.2, end: 0.02}
-    gamma: 0.98
-    gae_lambda: 0.8
+    normalize_advantage: false  # once every episode succeeds, advantages are noise, and should stay small

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import Space
 from pytorch_lightning import Callback, LightningModule, Trainer
@@ -14,7 +15,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 from torch import nn
 
 from lightning_rl.algorithms.overrides import check_overrides
-from lightning_rl.algorithms.ranks import Ranks
+from lightning_rl.algorithms.ranks import Ranks, share_cores_with_gloo
 from lightning_rl.algorithms.schedules import Schedule
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.evaluation import Evaluation, Evaluator
@@ -138,6 +139,8 @@ class Experiment(Run):
 
     def configure_callbacks(self) -> list[Callback]:
         self.check_trainer(self.trainer)
+        if self.ranks.size > 1 and self.trainer.strategy.root_device.type == "cpu":
+            share_cores_with_gloo()
         self.trainer.log_every_n_steps = 1  # an epoch has few steps, and Lightning would warn
         return attach_run_callbacks(self.trainer)
 
@@ -148,6 +151,8 @@ class Experiment(Run):
 
     def setup(self, stage: str) -> None:
         self.ranks = Ranks(self.trainer.global_rank, self.trainer.world_size)
+        # Once glibc has seen a block this large freed, it keeps freed memory, and updates stop faulting it in again.
+        np.empty(31 * 2**20, np.uint8)
         self._while_running = ExitStack()
         self._while_running.enter_context(torch_threads(self.n_threads))
 

@@ -1,6 +1,8 @@
 """Working together with the other processes of a multi-device run. With one process, each of these does nothing."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -44,3 +46,13 @@ class Ranks(NamedTuple):
         flat = self.sum(torch.cat([gradient.flatten() for gradient in gradients])).div_(self.size)
         for gradient, mean in zip(gradients, flat.split([gradient.numel() for gradient in gradients]), strict=True):
             gradient.copy_(mean.view_as(gradient))
+
+
+def share_cores_with_gloo() -> None:
+    """Call before CPU ranks connect, since threads inherit the setting.
+
+    With a rank on every core, Gloo's network thread preempts the thread that holds its lock, and then spins on that
+    lock for a whole time slice. Linux's batch policy turns such preemption off, and an all-reduce gets 4x faster.
+    """
+    with suppress(AttributeError, OSError):  # not Linux, or not allowed
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

@@ -63,7 +63,9 @@ def vetted(config: dict[str, Any], trust: bool) -> dict[str, Any]:
     except (ArgumentError, ImportError) as error:
         if denied := re.search(r"Importing '([^']+)' is not allowed", str(error)):
             raise Untrusted(denied[1]) from error
-        raise InputError("The config in the checkpoint is not valid. With --trust (trust=True), the cause is named.") from error
+        raise InputError(
+            "The config in the checkpoint is not valid. With --trust (trust=True), the cause is named."
+        ) from error
     _check_names(parsed)
     return config
 
