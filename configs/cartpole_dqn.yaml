@@ -1,4 +1,4 @@
-# CartPole with double, dueling, three-step DQN.
+# CartPole with double, dueling, ten-step DQN.
 seed_everything: 0
 trainer:
   accelerator: auto
@@ -8,9 +8,11 @@ model:
   init_args:
     env: CartPole-v1
     total_timesteps: 49984
-    gradient_steps: 8
-    learning_rate: {start: 2.0e-3, end: 1.0e-4}
+    batch_size: 64
+    n_steps: 10  # the cart takes hundreds of steps to drift off, and that news must travel back
+    gamma: 0.995
+    learning_rate: {start: 1.0e-3, end: 1.0e-4}
     target_update_interval: 256
     policy:
       class_path: lightning_rl.networks.QNetwork
-      init_args: {dueling: true}
+      init_args: {net_arch: [256, 256], dueling: true}

@@ -30,6 +30,7 @@ class Agent:
 
     def __init__(self, model: Algorithm, seed: int | None = None) -> None:
         self.model = model.eval()
+        model.prepare_to_act(testing=True)
         self._generator = torch.Generator(model.device).manual_seed(int(np.random.default_rng(seed).integers(2**63)))
         self._group_of = {agent: name for name, group in model.groups.items() for agent in group.agents}
         self._layouts = {name: space_tree(group.observation_space) for name, group in model.groups.items()}
@@ -57,7 +58,8 @@ class Agent:
             row = stack_observations(self._layouts[group], [observation])
             if not all(np.isfinite(leaf).all() for leaf in leaves(row)):
                 raise RunError("it holds NaN or infinity")
-            if policy.masked and group == SOLE_GROUP:  # with several agents, one that has left still observes
+            # With several agents, one that has left still observes.
+            if (policy.masked or policy.chooses) and group == SOLE_GROUP:
                 check_legal_action(action_space, View(row, np.ones((1, 1), bool)))
             # Shapes are left to the network to check, since some networks take any size of grid.
             inputs, start = to_device((row, np.array([memory is None])), device)

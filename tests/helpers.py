@@ -64,6 +64,11 @@ class Noisy(Encoder):
         return self.layers(observation)
 
 
+class Bomb:
+    def __reduce__(self):
+        return Path.touch, (Path("exploded"),)
+
+
 class SignalAt(Callback):
     """Sends a real signal to its own process after the round that passes a step, unless the run was resumed."""
 

@@ -188,6 +188,30 @@ class Slow(Counter):
         return super().step(action)
 
 
+class Doors(gymnasium.Env):
+    """A user's choice game, in which everything costs. The red door costs 1 and leads to keys; the blue one costs 3."""
+
+    observation_space = spaces.Dict({"text": spaces.Text(20), "choices": spaces.Sequence(spaces.Text(20))})
+    action_space = spaces.Discrete(3)
+
+    def __init__(self, extra=0, stuck=False):
+        self.keys = [] if stuck else ["red key", "blue key", *["no key"] * (1 + extra)]
+
+    def _show(self, text, choices):
+        self.choices = tuple(choices[index] for index in self.np_random.permutation(len(choices)))
+        return {"text": text, "choices": self.choices}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._show("Зал", ["red door", "blue door"]), {}
+
+    def step(self, action):
+        choice = self.choices[action]
+        if choice == "red door":
+            return self._show("門 red", self.keys), -1.0, False, False, {}
+        return self._show("", []), {"red key": -1.0, "blue door": -3.0}.get(choice, -2.0), True, False, {}
+
+
 class Relay(ParallelEnv):
     """Unlike agents, with masks, Dict observations and a need for memory.
 

@@ -12,13 +12,14 @@ from gymnasium import Space
 from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 
-from lightning_rl.algorithms.experiment import Experiment
+from lightning_rl.algorithms.resumable import Resumable
 from lightning_rl.algorithms.schedules import Schedule, as_schedule
 from lightning_rl.data.rounds import Pacing
 from lightning_rl.data.transfer import to_device
 from lightning_rl.errors import InputError, check_number
 from lightning_rl.networks import Batch, Policy
 from lightning_rl.networks.normalizers import RewardScaler
+from lightning_rl.networks.observers import Observer
 
 STEPS_PER_ITEM = 256
 """The fewest environment steps that are worth the overhead of a Lightning step."""
@@ -34,7 +35,7 @@ class Loss(NamedTuple):
         return Loss(sum(terms.values(), self.total), self.logged | terms)
 
 
-class Algorithm(Experiment, ABC):
+class Algorithm(Resumable, ABC):
     """Trains in rounds: its dataset collects `steps_per_round` steps of each copy, and `learn` updates the policies.
 
     Args:
@@ -48,7 +49,7 @@ class Algorithm(Experiment, ABC):
     """
 
     fixed_on_resume = (
-        *Experiment.fixed_on_resume,
+        *Resumable.fixed_on_resume,
         "policy",
         "normalize_rewards",
         "optimizer_class",
@@ -78,6 +79,10 @@ class Algorithm(Experiment, ABC):
         if "lr" in self.optimizer_kwargs:
             raise InputError("optimizer_kwargs cannot hold lr. Set learning_rate.")
         self.build_policies(policy)
+        self.observers = {
+            name: [module for module in network.modules() if isinstance(module, Observer)]
+            for name, network in self.policies.items()
+        }
         self.reward_scalers = nn.ModuleList(RewardScaler(self.gamma) for _ in self.groups if normalize_rewards)
         self._logged: list[dict[str, Tensor]] = []
 
@@ -109,7 +114,7 @@ class Algorithm(Experiment, ABC):
                 group["lr"] = self.scheduled("learning_rate")
             self.learn(experience)
             self.clock.env_steps += self.steps_per_round * self.n_envs
-            self.prepare_to_act()
+            self.prepare_to_act(testing=False)
         self._tally_losses()
         self.clock.train_seconds += time.perf_counter() - started
 
@@ -140,11 +145,12 @@ class Algorithm(Experiment, ABC):
         for scaler, batch in zip(self.reward_scalers, fresh.values(), strict=False):
             scaler.update(to_device(batch, self.device), self.ranks.sum)  # type: ignore[operator]
 
-    def update_observation_normalizers(self, fresh: dict[str, Batch]) -> None:
+    def update_observers(self, fresh: dict[str, Batch]) -> None:
+        """Show a round to the policies' normalisers and vocabularies."""
         for name, batch in fresh.items():
-            if (normalizer := self.policies[name].normalizer) is not None:
+            for observer in self.observers[name]:
                 observation, valid = to_device((batch.observation, batch.valid), self.device)
-                normalizer.update(observation, valid, self.ranks.sum)
+                observer.observe(observation, valid, self.ranks)
 
     def rank_state(self) -> dict[str, Any]:
         sums = [torch.as_tensor(scaler.running_sum).cpu().numpy() for scaler in self.reward_scalers]

@@ -1,9 +1,7 @@
-"""Policies in an environment, over a run: setting up, logging, evaluating, saving and resuming."""
+"""Policies in an environment, over a run: setting up, logging and evaluating."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from copy import deepcopy
-from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -14,26 +12,21 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.utilities.seed import isolate_rng
 from torch import nn
 
-from lightning_rl.algorithms.overrides import check_overrides
 from lightning_rl.algorithms.ranks import Ranks, share_cores_with_gloo
 from lightning_rl.algorithms.schedules import Schedule
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.evaluation import Evaluation, Evaluator
 from lightning_rl.data.seeding import (
     Purpose,
-    global_generator_states,
-    restore_global_generators,
     seed_global_generators,
     seed_sequence,
     torch_threads,
 )
 from lightning_rl.data.tally import Tally
-from lightning_rl.envs.protocol import CannotRestore
 from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.errors import InputError, RunError, check_count
 from lightning_rl.networks import Policy
 from lightning_rl.runs.attach import attach_run_callbacks, check_trainer_options, publish
-from lightning_rl.runs.checkpoint_file import get_state, put_state
 from lightning_rl.runs.description import describe
 from lightning_rl.runs.run import Clock, Rows, Run
 
@@ -56,9 +49,6 @@ class Experiment(Run):
         evaluation: How the agent is scored.
         n_threads: Torch's threads. Small networks are fastest on one.
     """
-
-    fixed_on_resume: tuple[str, ...] = ("env", "env_kwargs", "env_wrappers", "n_envs", "n_workers", "share_weights")
-    """Arguments that the saved state depends on."""
 
     def __init__(
         self,
@@ -92,8 +82,7 @@ class Experiment(Run):
         self.ranks = Ranks()
         self.schedules: dict[str, Schedule] = {}
         self.trainer_config: dict[str, Any] = {}
-        """The command line's options for the Trainer, which a checkpoint keeps for resuming."""
-        self._saved: dict[str, Any] | None = None
+        """The command line's options for the Trainer, which the config keeps for resuming."""
 
     def build_policies(self, make_policy: Callable[[Space, Space], Policy]) -> None:
         def build(recipe: EnvRecipe) -> tuple[Any, nn.ModuleList]:
@@ -112,12 +101,8 @@ class Experiment(Run):
             if _shapes(networks) != _shapes(self.networks):
                 raise InputError(f"The policy does not fit the spaces of evaluation.variants.{name}.")
 
-    @property
-    def is_fitting(self) -> bool:
-        return self._trainer is not None and self.trainer.state.fn == "fit"
-
-    def prepare_to_act(self) -> None:
-        """Called before each round and after loading, for whatever acting takes from the clock."""
+    def prepare_to_act(self, testing: bool) -> None:
+        """Set how the policies sample. Called before each round, and before they are evaluated."""
 
     def check_ranks(self) -> None:
         """Refuse settings that cannot be split over the ranks."""
@@ -166,12 +151,9 @@ class Experiment(Run):
         env = self.recipe.make(self.ranks.share_size(self.n_envs))
         self._while_running.callback(env.close)
         self.collector, self.losses = Collector(env, self.policies, seed, self.device), Tally()
-        if self._saved is not None:
-            self.load_rank_states(self._saved["ranks"])
-            self._saved = None
-        self.prepare_to_act()
 
     def on_train_start(self) -> None:
+        self.prepare_to_act(testing=False)
         if self.clock.env_steps >= self.clock.budget:
             self.notify("The budget is already spent. To train on, raise total_timesteps.")
             self.trainer.should_stop = True
@@ -200,6 +182,7 @@ class Experiment(Run):
         validate = self.ranks.rank == 0 and validations and (now > before or clock.last_row_steps == 0)
         usual_length = self.collector.episodes.means().get("length", self.rows.latest.get("train/length", 0))
         own = (self.collector.episodes, self.losses, self._evaluator().validate(usual_length) if validate else {})
+        self.prepare_to_act(testing=False)
         episodes, losses, scores = zip(*self.ranks.gather(own), strict=True)
         self.collector.episodes, self.losses, clock.last_row_steps = Tally(), Tally(), clock.env_steps
         return (
@@ -211,6 +194,7 @@ class Experiment(Run):
         )
 
     def _evaluator(self) -> Evaluator:
+        self.prepare_to_act(testing=True)
         return Evaluator(self.evaluation, self.recipe, self.policies, self.n_envs, self.seed, self.device)
 
     def results(self) -> dict[str, Any]:
@@ -228,7 +212,7 @@ class Experiment(Run):
         self.test_results = self.results()
         self.log_dict(self.test_results["metrics"], batch_size=1)
 
-    # Saving and resuming
+    # Describing
 
     @cached_property
     def description(self) -> dict[str, Any]:
@@ -239,57 +223,6 @@ class Experiment(Run):
 
     def default_name(self) -> str:
         return f"{self.recipe.name.rpartition('/')[2]}_{type(self).__name__}".lower()
-
-    def rank_state(self) -> dict[str, Any]:
-        """The state that differs between the ranks."""
-        return {
-            "collector": self.collector.state_dict(),
-            "losses": self.losses.sums,
-            "generators": global_generator_states(self.device),
-        }
-
-    def load_rank_states(self, states: list[dict[str, Any]]) -> bool:
-        """Take this rank's part of the saved states. Says whether its episodes go on where they were."""
-        if len(states) != self.ranks.size:
-            self.notify(
-                f"The run was saved on {len(states)} device(s). It goes on with new episodes on {self.ranks.size}."
-            )
-            return False
-        state, obstacle = states[self.ranks.rank], None
-        self.losses = Tally(state["losses"])
-        try:
-            self.collector.load_state_dict(state["collector"])
-        except CannotRestore as error:
-            obstacle = str(error)
-            self.collector.restart()
-        if reason := next(filter(None, self.ranks.gather(obstacle)), None):
-            self.notify(f"{self.recipe.name} cannot be restored: {reason}. The run goes on with new episodes.")
-        restore_global_generators(state["generators"], self.device)  # last, since replaying may have drawn from them
-        return obstacle is None
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        ranks = self.ranks.gather(self.rank_state(), everywhere=False) if hasattr(self, "collector") else []
-        schedules = {name: asdict(schedule) for name, schedule in self.schedules.items()}
-        run = {"config": self.config(), "clock": asdict(self.clock), "schedules": schedules, "latest": self.rows.latest}
-        put_state(checkpoint, run | {"ranks": ranks})
-        # In the form that `load_from_checkpoint` reads, and with no live object.
-        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = deepcopy(self.description["init_args"]) | {
-            "_class_path": self.description["class_path"],
-            "_instantiator": "pytorch_lightning.cli.instantiate_module",
-        }
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        saved = get_state(checkpoint)
-        if self.is_fitting:
-            self.check_resumable(saved)
-            self._saved = saved
-        budget, self.clock = self.clock.budget, Clock(**saved["clock"])
-        self.clock.change_budget(budget)
-        self.seed, self.rows = saved["config"]["seed_everything"], Rows(latest=saved["latest"])
-        self.prepare_to_act()
-
-    def check_resumable(self, saved: dict[str, Any]) -> None:
-        check_overrides(saved, self.description, self.fixed_on_resume, self.schedules)
 
 
 def _shapes(module: nn.Module) -> dict[str, torch.Size]:

@@ -61,10 +61,10 @@ class OffPolicyAlgorithm(Algorithm):
         )
         self.target_update_interval = check_count("target_update_interval", target_update_interval)
         self.tau = check_number("tau", tau, 0, 1)
-        self.target_networks = deepcopy(self.networks).requires_grad_(False)
+        # Both networks must read an observation in the same way, so they share what does the reading.
+        shared = {id(observer): observer for observers in self.observers.values() for observer in observers}
+        self.target_networks = deepcopy(self.networks, shared).requires_grad_(False)
         self.target_policies: dict[str, Any] = dict(zip(self.groups, self.target_networks, strict=True))
-        for policy, target in zip(self.networks, self.target_networks, strict=True):
-            target.normalizer = policy.normalizer  # both must read an observation on one scale
 
     def check_ranks(self) -> None:
         super().check_ranks()
@@ -87,7 +87,7 @@ class OffPolicyAlgorithm(Algorithm):
 
     def learn(self, experience: ReplayRound) -> None:
         self.update_reward_scalers(experience.fresh)
-        self.update_observation_normalizers(experience.fresh)
+        self.update_observers(experience.fresh)
         since_update = self.clock.env_steps % self.target_update_interval
         if since_update + self.steps_per_round * self.n_envs >= self.target_update_interval:
             self.update_targets()

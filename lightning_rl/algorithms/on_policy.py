@@ -116,7 +116,7 @@ class OnPolicyAlgorithm(Algorithm):
             rollouts = {name: (batch, self.targets(name, batch)) for name, batch in experience.items()}
         self._descend_on(in_chunks(rollouts, self.chunk_length))
         # Only now, so that the policy saw the same inputs in acting and in learning.
-        self.update_observation_normalizers(experience)
+        self.update_observers(experience)
 
     def _descend_on(self, chunks: dict[str, tuple[Batch, Targets]]) -> None:
         for _ in range(self.n_epochs):

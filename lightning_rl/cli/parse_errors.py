@@ -9,7 +9,7 @@ from jsonargparse import ArgumentParser
 from lightning_rl.algorithms import Algorithm, Schedule
 from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.errors import suggestion
-from lightning_rl.networks import Encoder, Policy
+from lightning_rl.networks import Encoder, Policy, TextOptions
 
 SEE_HELP = " See --help, and --model.help PPO for an algorithm's options."
 TYPE_NAMES = {"int": "a whole number", "float": "a number", "bool": "true or false", "str": "text"}
@@ -32,7 +32,7 @@ def short_message(error: Exception, parser: ArgumentParser) -> str:
         given = unknown[1] or unknown[2]
         name = given.rpartition(".")[2]
         known = [action.dest.rpartition(".")[2] for action in parser._actions if not keys]
-        known += _arguments(Algorithm, Policy, Encoder, Evaluation, Schedule)
+        known += _arguments(Algorithm, Policy, Encoder, Evaluation, Schedule, TextOptions)
         if name in known:
             return f"The class that is given for {place or 'this place'} has no option {name}.{SEE_HELP}"
         return f"There is no option {'.'.join([*keys, given])}.{_hint(name, known)}"
@@ -79,7 +79,11 @@ def _subclasses(cls: type) -> Iterator[type]:
 
 
 def _arguments(*roots: type) -> list[str]:
-    classes = [related for root in roots for related in (*root.__mro__[:2], *_subclasses(root))]
+    classes = [related for root in roots for related in (*root.__mro__, *_subclasses(root))]
     return [
-        name for cls in classes if cls is not object for name in inspect.signature(cls).parameters if name != "kwargs"
+        name
+        for cls in classes
+        if cls.__module__.startswith("lightning_rl")
+        for name in inspect.signature(cls).parameters
+        if name != "kwargs"
     ]

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from lightning_rl.data.tally import Tally
 from lightning_rl.data.transfer import to_device
-from lightning_rl.envs import BatchedEnv, Step
+from lightning_rl.envs import Step
+from lightning_rl.envs.checks import CheckedEnv
 from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.networks import Batch, Policy
 from lightning_rl.networks.policy import acting
@@ -38,7 +39,7 @@ class Collector:
     """
 
     def __init__(
-        self, env: BatchedEnv, policies: Mapping[str, Policy], seed: np.random.SeedSequence, device: torch.device
+        self, env: CheckedEnv, policies: Mapping[str, Policy], seed: np.random.SeedSequence, device: torch.device
     ) -> None:
         self.env, self.policies, self.device = env, policies, device
         self.episodes = Tally()

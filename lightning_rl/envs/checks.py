@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from lightning_rl.envs.protocol import BatchedEnv, Step, View
-from lightning_rl.envs.spaces import ACTION_MASK, choice_sizes, has_action_mask, space_tree
+from lightning_rl.envs.spaces import ACTION_MASK, ARRAY_SPACES, choice_sizes, has_action_mask, space_tree
+from lightning_rl.envs.text import CHOICES, has_choices, text_id
 from lightning_rl.envs.trees import leaves, map_tree
 from lightning_rl.errors import InputError, RunError
 
@@ -28,16 +29,12 @@ def _check_array(what: str, array: np.ndarray, leading: tuple[int, ...], shape: 
         raise RunError(f"its {what} holds NaN or infinity")
 
 
-def _check_observation(space: Space, array: np.ndarray, leading: tuple[int, ...]) -> None:
-    _check_array("observation", array, leading, space.shape or ())
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        index = (array - space.start).reshape(*leading, -1)
-        if ((index < 0) | (index >= choice_sizes(space))).any():
-            raise RunError(f"its observation lies outside {space}")
-
-
 def check_legal_action(action_space: Space, view: View) -> None:
-    """Refuse a view in which an agent must act but its mask forbids everything."""
+    """Refuse a view in which an agent must act, but its mask forbids everything or it is offered no choice."""
+    if ACTION_MASK not in view.observation:
+        if (view.observation[CHOICES].reshape(view.active.shape)[view.active] == text_id(())).any():
+            raise RunError(f"its {CHOICES} are empty before the episode's end")
+        return
     flags = np.concatenate([leaf.reshape(*view.active.shape, -1) for leaf in leaves(view.observation[ACTION_MASK])], -1)
     sizes = choice_sizes(action_space)
     if not np.logical_or.reduceat(flags[view.active], sizes.cumsum() - sizes, axis=-1).all():
@@ -52,7 +49,11 @@ class CheckedEnv(BatchedEnv):
         self.n_envs, self.groups = env.n_envs, env.groups
         self.steps = 0
         self._layouts = {name: space_tree(group.observation_space) for name, group in env.groups.items()}
-        self._masked = {name for name, (_, seen, done) in env.groups.items() if has_action_mask(seen, done)}
+        self._masked = {
+            name for name, (_, seen, done) in env.groups.items() if has_action_mask(seen, done) or has_choices(seen)
+        }
+        self.text_ids: set[int] = set()
+        """Of all that it has shown. A checkpoint must hold these texts, since its arrays hold only their ids."""
 
     def reset(self, rows: np.ndarray) -> dict[str, View]:
         try:
@@ -79,10 +80,19 @@ class CheckedEnv(BatchedEnv):
 
     def _check_view(self, name: str, view: View, n_rows: int, ended: np.ndarray | bool) -> None:
         leading = (n_rows, len(self.groups[name].agents))
-        map_tree(lambda space, array: _check_observation(space, array, leading), self._layouts[name], view.observation)
+        map_tree(lambda space, array: self._check_leaf(space, array, leading), self._layouts[name], view.observation)
         if name in self._masked:
             must_act = view.active & ~np.reshape(ended, (-1, 1))
             check_legal_action(self.groups[name].action_space, View(view.observation, must_act))
+
+    def _check_leaf(self, space: Space, array: np.ndarray, leading: tuple[int, ...]) -> None:
+        _check_array("observation", array, leading, space.shape or ())
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            index = (array - space.start).reshape(*leading, -1)
+            if ((index < 0) | (index >= choice_sizes(space))).any():
+                raise RunError(f"its observation lies outside {space}")
+        elif not isinstance(space, ARRAY_SPACES):
+            self.text_ids.update(array.ravel().tolist())
 
     def _fault(self, when: str, error: Exception) -> RunError:
         return RunError(f"The environment {self.name} failed {when}: {explain(error)}")

@@ -18,6 +18,10 @@ class GymnasiumBatch(Copies):
         self.groups = sole_group(simulators[0].observation_space, simulators[0].action_space)
         self._layout = space_tree(simulators[0].observation_space)
 
+    def report(self, means: dict[str, Any]) -> dict[str, Any]:
+        own_report = getattr(self.simulators[0].unwrapped, "report_means", None)
+        return own_report(means) if own_report else means
+
     def _reset_copy(self, row: int, seed: int) -> tuple[Any, ...]:
         observation, info = self.simulators[row].reset(seed=seed)
         return observation, info

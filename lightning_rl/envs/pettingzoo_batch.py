@@ -8,7 +8,7 @@ from pettingzoo import ParallelEnv
 
 from lightning_rl.envs.copies import Copies, success_in
 from lightning_rl.envs.protocol import Group, Outcome, Step, View
-from lightning_rl.envs.spaces import space_tree, stack_observations
+from lightning_rl.envs.spaces import blank_value, space_tree, stack_observations
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError
 
@@ -36,7 +36,7 @@ class PettingZooBatch(Copies):
         super().__init__(simulators)
         self.groups = _group_agents(simulators[0], share_weights)
         self._layouts = {name: space_tree(group.observation_space) for name, group in self.groups.items()}
-        self._blanks = map_tree(lambda space: np.zeros(space.shape) + getattr(space, "start", 0), self._layouts)
+        self._blanks = map_tree(blank_value, self._layouts)
         self._seats = {
             agent: (name, index) for name, group in self.groups.items() for index, agent in enumerate(group.agents)
         }

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from lightning_rl.envs.text import has_choices, is_text, text_ids
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import InputError, RunError
 
@@ -19,10 +20,10 @@ def space_tree(space: Space) -> Tree:
         return {key: space_tree(subspace) for key, subspace in space.spaces.items()}
     if isinstance(space, spaces.Tuple):
         return tuple(space_tree(subspace) for subspace in space.spaces)
-    if not isinstance(space, ARRAY_SPACES):
+    if not isinstance(space, ARRAY_SPACES) and not is_text(space):
         raise InputError(
             f"{type(space).__name__} observations are not supported. "
-            "Use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them."
+            "Use Box, Discrete, MultiDiscrete, MultiBinary, Text, or a Dict or Tuple of them."
         )
     return space
 
@@ -41,6 +42,8 @@ def stack_observations(layout: Tree, observations: Sequence[Any]) -> Tree:
 
 
 def _stack_leaf(space: Space, *values: Any) -> np.ndarray:
+    if not isinstance(space, ARRAY_SPACES):
+        return np.array(text_ids(space, values))
     try:
         given = np.array(values)
     except ValueError:
@@ -50,6 +53,13 @@ def _stack_leaf(space: Space, *values: Any) -> np.ndarray:
     if given.dtype.kind == "f" and dtype.kind != "f" and not (given == given.round()).all():
         raise RunError(f"its observation holds NaN or fractions, but {space} holds whole numbers")
     return given.astype(dtype, copy=False)
+
+
+def blank_value(space: Space) -> Any:
+    """What an absent agent observes at a leaf."""
+    if is_text(space):
+        return "" if isinstance(space, spaces.Text) else ()
+    return np.zeros(space.shape or ()) + getattr(space, "start", 0)
 
 
 def choice_sizes(space: Space) -> np.ndarray:
@@ -62,6 +72,8 @@ def has_action_mask(observation_space: Space, action_space: Space) -> bool:
     """Whether observations carry a mask, which holds a flag for each value of each entry of the action."""
     if not isinstance(observation_space, spaces.Dict) or ACTION_MASK not in observation_space.spaces:
         return False
+    if has_choices(observation_space):
+        raise InputError(f"A game with choices needs no {ACTION_MASK}: offer only the legal ones.")
     if not isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete):
         raise InputError(f"{ACTION_MASK} needs Discrete or MultiDiscrete actions, not {type(action_space).__name__}.")
     flags = sum(int(np.prod(leaf.shape)) for leaf in leaves(space_tree(observation_space[ACTION_MASK])))

@@ -5,6 +5,7 @@ import random
 import signal
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import chain
 from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 
 from lightning_rl.envs.checks import explain
 from lightning_rl.envs.protocol import BatchedEnv, CannotRestore, Step, View
+from lightning_rl.envs.text import text_id, texts_after
 from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.errors import RunError
 
@@ -22,7 +24,7 @@ def _serve(pipe: Connection, pickled_maker: bytes, n_envs: int) -> None:
     # Ctrl-C and job schedulers signal the whole process group, and the parent still needs its workers to save.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    env = None
+    env, n_texts_sent = None, 0
     with suppress(EOFError, OSError):  # the parent has closed its end, or died
         while True:
             method, arguments = pipe.recv()
@@ -34,7 +36,9 @@ def _serve(pipe: Connection, pickled_maker: bytes, n_envs: int) -> None:
                 reply = env.groups if method == "groups" else getattr(env, method)(*arguments)
             except Exception as error:
                 reply = error if isinstance(error, CannotRestore) else RunError(explain(error))
-            pipe.send(reply)
+            new_texts = texts_after(n_texts_sent)
+            n_texts_sent += len(new_texts)
+            pipe.send((reply, new_texts))
     if env:
         env.close()
 
@@ -68,13 +72,15 @@ class SubprocessBatch(BatchedEnv):
         try:
             for pipe, given in asked:
                 pipe.send((method, given))
-            replies = [pipe.recv() for pipe, _ in asked]
+            replies, new_texts = zip(*(pipe.recv() for pipe, _ in asked), strict=True)
         except (EOFError, OSError) as error:
             raise RunError("its worker process died") from error
+        for text in chain(*new_texts):
+            text_id(text)
         for reply in replies:
             if isinstance(reply, Exception):
                 raise reply
-        return replies
+        return list(replies)
 
     def seed(self, seeds: np.ndarray) -> None:
         self._ask("seed", [(seeds[share],) for share in self._shares])

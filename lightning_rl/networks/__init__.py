@@ -4,6 +4,17 @@ from lightning_rl.networks.actor_critic import ActorCritic, Prediction
 from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.encoders import Encoder, SpaceEncoder
 from lightning_rl.networks.policy import Policy
-from lightning_rl.networks.q_network import QNetwork
+from lightning_rl.networks.q_network import LinearQNetwork, QNetwork
+from lightning_rl.networks.text import TextOptions
 
-__all__ = ["ActorCritic", "Batch", "Encoder", "Policy", "Prediction", "QNetwork", "SpaceEncoder"]
+__all__ = [
+    "ActorCritic",
+    "Batch",
+    "Encoder",
+    "LinearQNetwork",
+    "Policy",
+    "Prediction",
+    "QNetwork",
+    "SpaceEncoder",
+    "TextOptions",
+]

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 from gymnasium import Space
 from torch import Tensor, nn
 
-from lightning_rl.envs.trees import Tree
+from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.distributions import Distribution
-from lightning_rl.networks.heads import make_head
 from lightning_rl.networks.layers import Activation, mlp
 from lightning_rl.networks.memory import Memory, MemoryKind
 from lightning_rl.networks.policy import Policy
@@ -49,13 +48,13 @@ class ActorCritic(Policy):
         if memory is not None:
             self.memory = Memory(memory, n_features, memory_size)
             n_features = self.memory.size
-        self.head = make_head(action_space, log_std_init)
-        self.actor: nn.Module = mlp(n_features, net_arch, self.head.n_outputs, activation, out_gain=0.01)
+        n_outputs = self.build_head(action_space, net_arch, activation, log_std_init)
+        self.actor: nn.Module = mlp(n_features, net_arch, n_outputs, activation, out_gain=0.01)
         self.critic: nn.Module = mlp(n_features, net_arch, 1, activation, out_gain=1.0)
 
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Distribution, Tensor | None]:
         features, memory = self.features(observation, memory, start)
-        return self.head(self.actor(features).float(), self.legal_actions(observation, start.shape)), memory
+        return self.head(*self.scores(self.actor(features).float(), observation)), memory
 
     def value(self, observation: Tree, memory: Tensor | None, start: Tensor) -> Tensor:
         """One step: the [row] values."""
@@ -64,6 +63,6 @@ class ActorCritic(Policy):
     def evaluate(self, batch: Batch) -> Prediction:
         features, losses = self.batch_features(batch)
         leading = batch.start.shape
-        outputs = self.actor(features).float().view(*leading, -1)
-        distribution = self.head(outputs, self.legal_actions(batch.observation, leading))
+        scores = self.scores(self.actor(features).float(), batch.observation)
+        distribution = self.head(*map_tree(lambda leaf: leaf.view(*leading, -1), scores))
         return Prediction(distribution, self.critic(features).float().view(leading), losses)

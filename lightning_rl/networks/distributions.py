@@ -42,9 +42,7 @@ class Categorical(Distribution):
         return self.logits.log_softmax(-1)
 
     def sample(self, generator: Generator) -> Tensor:
-        # The Gumbel-max trick. The floor keeps the noise finite.
-        uniform = torch.empty_like(self.logits).uniform_(1e-20, 1.0, generator=generator)
-        return (self.logits - uniform.log_().neg_().log_()).argmax(-1)
+        return (self.logits + _gumbel_like(self.logits, generator)).argmax(-1)
 
     def mode(self) -> Tensor:
         return self.logits.argmax(-1)
@@ -86,18 +84,29 @@ class Gaussian(Distribution):
         return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum().expand(self.mean.shape[:-1])
 
 
-class EpsilonGreedy(Choice):
-    """The best legal action by [..., action] values, or with chance epsilon a uniform legal one."""
+class ActionValues(Choice):
+    """[..., action] values. A sample is uniform with chance epsilon, and else from softmax(Q / temperature)."""
 
-    def __init__(self, q: Tensor, legal: Tensor | None, epsilon: float) -> None:
-        self.q, self.legal, self.epsilon = q, legal, epsilon
+    def __init__(self, q: Tensor, legal: Tensor | None, epsilon: float = 0.0, temperature: float = 0.0) -> None:
+        self.q, self.legal, self.epsilon, self.temperature = q, legal, epsilon, temperature
 
     def sample(self, generator: Generator) -> Tensor:
         noise = torch.rand(*self.q.shape[:-1], 1 + self.q.shape[-1], generator=generator, device=self.q.device)
-        return forbid(noise[..., 1:].where(noise[..., :1] < self.epsilon, self.q), self.legal).argmax(-1)
+        scores = self.q + self.temperature * _gumbel_like(self.q, generator) if self.temperature else self.q
+        return forbid(noise[..., 1:].where(noise[..., :1] < self.epsilon, scores), self.legal).argmax(-1)
 
     def mode(self) -> Tensor:
         return forbid(self.q, self.legal).argmax(-1)
+
+    def of(self, action: Tensor) -> Tensor:
+        """The value of one action a row. A state with no legal action has the value 0."""
+        value = self.q.gather(-1, action.unsqueeze(-1)).squeeze(-1)
+        return value if self.legal is None else value * self.legal.any(-1)
+
+
+def _gumbel_like(scores: Tensor, generator: Generator) -> Tensor:
+    """Added to scores, it makes their argmax a sample of their softmax. The floor keeps it finite."""
+    return torch.empty_like(scores).uniform_(1e-20, 1.0, generator=generator).log_().neg_().log_().neg_()
 
 
 def forbid(scores: Tensor, legal: Tensor | None) -> Tensor:

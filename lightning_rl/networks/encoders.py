@@ -1,6 +1,8 @@
 """Encoders turn observations into feature vectors."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,9 +10,11 @@ from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from lightning_rl.envs.spaces import choice_sizes, space_tree
+from lightning_rl.envs.text import CHOICES, has_choices, is_text, texts_of
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import check_count
 from lightning_rl.networks.batch import Batch
+from lightning_rl.networks.text import SentenceEncoder, TextOptions
 
 
 class Encoder(nn.Module):
@@ -27,25 +31,41 @@ class Encoder(nn.Module):
 
 
 class SpaceEncoder(Encoder):
-    """The default: vectors as they are, discrete values one-hot, images through a CNN, and all of it side by side.
+    """The default: vectors as they are, discrete values one-hot, images through a CNN, and text by its words.
 
     Args:
         image_features: The width of an image's features.
+        text: How text is read. A policy that makes this encoder by default passes its own options.
     """
 
-    def __init__(self, observation_space: Space, image_features: int = 256) -> None:
+    def __init__(self, observation_space: Space, image_features: int = 256, text: TextOptions | None = None) -> None:
         super().__init__()
         self.layout = space_tree(observation_space)
+        if has_choices(observation_space):
+            del self.layout[CHOICES]  # they are the actions, and have an encoder of their own
         image_features = check_count("image_features", image_features)
-        parts = [_leaf_encoder(space, image_features) for space in leaves(self.layout)]
+        parts = [
+            _Text(text or TextOptions(), partial(_leaf, self.layout, place))
+            if is_text(space)
+            else _leaf_encoder(space, image_features)
+            for place, space in enumerate(leaves(self.layout))
+        ]
         self.parts = nn.ModuleList(parts)
         self.n_features = sum(part.n_features for part in parts)
 
     def forward(self, observation: Tree) -> Tensor:
         if isinstance(observation, Tensor):
             return next(iter(self.parts)).forward(observation)
-        in_space_order = leaves(map_tree(lambda _, leaf: leaf, self.layout, observation))
-        return torch.cat([part(leaf) for part, leaf in zip(self.parts, in_space_order, strict=True)], dim=1)
+        tensors = _in_space_order(self.layout, observation)
+        return torch.cat([part(leaf) for part, leaf in zip(self.parts, tensors, strict=True)], dim=1)
+
+
+def _in_space_order(layout: Tree, observation: Tree) -> list[Tensor]:
+    return list(leaves(map_tree(lambda _, leaf: leaf, layout, observation)))
+
+
+def _leaf(layout: Tree, place: int, observation: Tree) -> Tensor:
+    return _in_space_order(layout, observation)[place]
 
 
 def is_image(space: Space) -> bool:
@@ -80,6 +100,18 @@ class _Vector(Encoder):
 
     def forward(self, observation: Tensor) -> Tensor:
         return observation.reshape(len(observation), -1).float()
+
+
+class _Text(Encoder):
+    def __init__(self, options: TextOptions, pick: Callable[[Tree], Tensor]) -> None:
+        super().__init__()
+        self.n_features = options.width
+        self.sentences = SentenceEncoder(options, options.vocabulary_size, pick)
+
+    def forward(self, observation: Tensor) -> Tensor:
+        distinct, row_of = observation.unique(return_inverse=True)
+        texts = [text if isinstance(text, str) else " ".join(text) for text in texts_of(distinct.tolist())]
+        return self.sentences(texts).index_select(0, row_of)
 
 
 class _OneHot(Encoder):

@@ -11,6 +11,7 @@ from lightning_rl.envs.spaces import space_tree
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.encoders import is_image, pixel_range
+from lightning_rl.networks.observers import Observer, Peers
 
 SumOverRanks = Callable[[Tensor], Tensor]
 CLIP = 10.0
@@ -46,7 +47,7 @@ class RunningMoments(nn.Module):
         return ((values - self.mean) * (self.variance + 1e-8).rsqrt()).clamp(-CLIP, CLIP)
 
 
-class ObservationNormalizer(nn.Module):
+class ObservationNormalizer(Observer):
     """Standardises each entry of the Box parts of an observation. Bounded images are scaled by their bounds instead."""
 
     def __init__(self, observation_space: Space) -> None:
@@ -64,10 +65,10 @@ class ObservationNormalizer(nn.Module):
     def forward(self, observation: Tree) -> Tree:
         return map_tree(lambda at, leaf: leaf if at < 0 else self.moments[at](leaf), self.index_of_leaf, observation)
 
-    def update(self, observation: Tree, valid: Tensor | None, sum_over_ranks: SumOverRanks) -> None:
+    def observe(self, observation: Tree, valid: Tensor | None, ranks: Peers) -> None:
         tracked = map_tree(lambda at, leaf: None if at < 0 else leaf, self.index_of_leaf, observation)
         for moments, leaf in zip(self.moments, leaves(tracked), strict=True):
-            cast(RunningMoments, moments).update(leaf, valid, sum_over_ranks)
+            cast(RunningMoments, moments).update(leaf, valid, ranks.sum)
 
 
 class RewardScaler(nn.Module):

@@ -1,20 +1,24 @@
 """What all policies share: the way from observations to features."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
-from gymnasium import Space
+from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from lightning_rl.envs.spaces import ACTION_MASK, has_action_mask
+from lightning_rl.envs.text import CHOICES, has_choices
 from lightning_rl.envs.trees import Tree, leaves, map_tree
+from lightning_rl.errors import InputError
 from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.distributions import Choice
 from lightning_rl.networks.encoders import Encoder, SpaceEncoder
-from lightning_rl.networks.heads import Head
+from lightning_rl.networks.heads import Head, make_head
+from lightning_rl.networks.layers import Activation
 from lightning_rl.networks.memory import Memory
 from lightning_rl.networks.normalizers import ObservationNormalizer
+from lightning_rl.networks.text import ChoiceScorer, TextOptions
 
 
 class Policy(nn.Module):
@@ -24,6 +28,7 @@ class Policy(nn.Module):
         encoder: Turns observations into features. By default `SpaceEncoder`.
         normalize_observations: Standardise Box observations by their running mean and variance. By default it is on,
             unless you give an encoder, which may expect raw values.
+        text: How text is read, and how choices are scored.
     """
 
     head: Head
@@ -34,14 +39,16 @@ class Policy(nn.Module):
         action_space: Space,
         encoder: Callable[[Space], Encoder] | None = None,
         normalize_observations: bool | None = None,
+        text: TextOptions | None = None,
     ) -> None:
         super().__init__()
-        self.masked = has_action_mask(observation_space, action_space)
+        self.masked, self.chooses = has_action_mask(observation_space, action_space), has_choices(observation_space)
+        self.text = text or TextOptions()
         normalizer = ObservationNormalizer(observation_space)
         wanted = encoder is None if normalize_observations is None else normalize_observations
         self.normalizer = normalizer if wanted and normalizer.moments else None
         # Not a default in the signature: jsonargparse would lend that class's arguments to any class that replaces it.
-        self.encoder = (encoder or SpaceEncoder)(observation_space)
+        self.encoder = encoder(observation_space) if encoder else SpaceEncoder(observation_space, text=text)
         self.memory: Memory | None = None
 
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Choice, Tensor | None]:
@@ -51,10 +58,25 @@ class Policy(nn.Module):
     def blank_memory(self, n_rows: int, device: torch.device) -> Tensor | None:
         return None if self.memory is None else torch.zeros(n_rows, self.memory.state_size, device=device)
 
-    def legal_actions(self, observation: Tree, leading: tuple[int, ...]) -> Tensor | None:
+    def build_head(
+        self, action_space: Space, net_arch: Sequence[int], activation: Activation, log_std_init: float = 0.0
+    ) -> int:
+        """Returns how many outputs the network must give `scores`."""
+        self.head = make_head(action_space, log_std_init)
+        if not self.chooses:
+            return self.head.n_outputs
+        if not isinstance(action_space, spaces.Discrete):
+            raise InputError(f"A game with {CHOICES} needs Discrete actions, not {type(action_space).__name__}.")
+        self.scorer = ChoiceScorer(self.text, net_arch, activation, self.head.n_outputs)
+        return self.text.width
+
+    def scores(self, outputs: Tensor, observation: Tree) -> tuple[Tensor, Tensor | None]:
+        """From [row, n] outputs, what the head takes, and which actions are legal."""
+        if self.chooses:
+            return self.scorer(outputs, observation[CHOICES])
         if not self.masked:
-            return None
-        return torch.cat([leaf.reshape(*leading, -1) for leaf in leaves(observation[ACTION_MASK])], dim=-1) != 0
+            return outputs, None
+        return outputs, torch.cat([leaf.reshape(len(outputs), -1) for leaf in leaves(observation[ACTION_MASK])], 1) != 0
 
     def features(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Tensor, Tensor | None]:
         """One step: [row, n] features, and the next memory."""

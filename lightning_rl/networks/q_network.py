@@ -1,27 +1,31 @@
-"""The policy of the Q-learners."""
+"""The policies of the Q-learners."""
 
+from collections.abc import Callable
 from typing import Any
 
 from gymnasium import Space, spaces
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightning_rl.envs.trees import Tree
 from lightning_rl.errors import InputError
 from lightning_rl.networks.batch import Batch
-from lightning_rl.networks.distributions import EpsilonGreedy
-from lightning_rl.networks.heads import make_head
+from lightning_rl.networks.distributions import ActionValues
+from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.layers import Activation, mlp
 from lightning_rl.networks.policy import Policy
 
 
 class QNetwork(Policy):
-    """An encoder and a perceptron that gives each action a value. It acts epsilon-greedily.
+    """An encoder and a perceptron that give each action a value. In a choice game, the perceptron is the state's tower.
 
     Args:
         net_arch: The hidden widths.
         activation: The nonlinearity.
         dueling: Learn Q as V + A - mean(A) (Wang et al. 2016).
     """
+
+    epsilon, temperature = 0.0, 0.0
+    """How it samples. The algorithm sets them."""
 
     def __init__(
         self,
@@ -33,29 +37,48 @@ class QNetwork(Policy):
         **kwargs: Any,
     ) -> None:
         if not isinstance(action_space, spaces.Discrete):
-            raise InputError(f"DQN needs Discrete actions, not {type(action_space).__name__}. Use PPO or A2C.")
+            raise InputError(
+                f"DQN needs Discrete actions, not {type(action_space).__name__}, as all Q-learners do. Use PPO or A2C."
+            )
         super().__init__(observation_space, action_space, **kwargs)
-        self.head = make_head(action_space)
         self.dueling = dueling
-        self.epsilon = 0.0
-        self.layers = mlp(self.encoder.n_features, net_arch, self.head.n_outputs + dueling, activation, out_gain=None)
+        n_outputs = self.build_head(action_space, net_arch, activation) + dueling
+        self.layers: nn.Module = mlp(self.encoder.n_features, net_arch, n_outputs, activation, out_gain=None)
 
-    def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[EpsilonGreedy, None]:
-        q = self.q_values(observation)
-        return EpsilonGreedy(q, self.legal_actions(observation, start.shape), self.epsilon), None
+    def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[ActionValues, None]:
+        return self.action_values(observation), None
 
-    def q_values(self, observation: Tree) -> Tensor:
-        """[row, action] values, illegal actions included."""
-        return self._q(self.encode(observation))
+    def action_values(self, observation: Tree) -> ActionValues:
+        """For [row, ...] observations."""
+        return ActionValues(*self._q(self.encode(observation), observation), self.epsilon, self.temperature)
 
     def evaluate(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """The [time, env, agent] values of the actions taken, and the encoder's own losses."""
         features, losses = self.batch_features(batch)
-        return self._q(features).gather(1, batch.action.reshape(-1, 1)).view(batch.action.shape), losses
+        q, _ = self._q(features, batch.observation)
+        return q.gather(1, batch.action.reshape(-1, 1)).view(batch.action.shape), losses
 
-    def _q(self, features: Tensor) -> Tensor:
+    def _q(self, features: Tensor, observation: Tree) -> tuple[Tensor, Tensor | None]:
         outputs = self.layers(features).float()
         if not self.dueling:
-            return outputs
-        value, advantage = outputs[:, :1], outputs[:, 1:]
-        return value + advantage - advantage.mean(1, keepdim=True)
+            return self.scores(outputs, observation)
+        advantage, legal = self.scores(outputs[:, 1:], observation)
+        mean = advantage.mean(1) if legal is None else (advantage * legal).sum(1) / legal.sum(1).clamp(min=1)
+        return outputs[:, :1] + advantage - mean[:, None], legal
+
+
+class LinearQNetwork(QNetwork):
+    """A row of weights for each action, starting at zero. On a Discrete observation, that is a table.
+
+    Args:
+        encoder: Gives the features. They are not normalised, since centring them would take away the constant term.
+    """
+
+    def __init__(
+        self, observation_space: Space, action_space: Space, encoder: Callable[[Space], Encoder] | None = None
+    ) -> None:
+        super().__init__(
+            observation_space, action_space, (), "relu", dueling=False, encoder=encoder, normalize_observations=False
+        )
+        self.layers = nn.Linear(self.encoder.n_features, self.layers[0].out_features, bias=False)  # type: ignore[index]
+        nn.init.zeros_(self.layers.weight)

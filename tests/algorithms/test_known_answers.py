@@ -16,7 +16,7 @@ QUIET = {"evaluation": Evaluation(validations=0), "log_interval": 10_000}
 def state_values(model, observation):
     (policy,) = model.policies.values()
     if isinstance(policy, QNetwork):
-        return policy.q_values(observation).max(1).values.tolist()
+        return policy.action_values(observation).q.max(1).values.tolist()
     value = policy.value(observation, None, torch.ones(len(observation), dtype=torch.bool))
     return (value / model.scale_rewards(*model.groups, 1.0)).tolist()
 
@@ -48,7 +48,7 @@ def test_q_learning_finds_every_action_value_from_random_play(double, dueling):
     model = train(
         DQN("Chain-v0", policy=partial(QNetwork, dueling=dueling), gamma=0.9, double=double, **options, **QUIET)
     )
-    q = model.networks[0].q_values(torch.arange(3))
+    q = model.networks[0].action_values(torch.arange(3)).q
     torch.testing.assert_close(q, torch.tensor([[0.1, 0.81], [0.1, 0.9], [0.1, 1.0]]), atol=0.01, rtol=0)
 
 
@@ -57,7 +57,7 @@ def test_the_target_maximises_over_legal_actions_when_all_values_are_negative(do
     options = {"n_steps": 1, "exploration_final_eps": 1.0, "target_update_interval": 100, "total_timesteps": 6_000}
     model = train(DQN("Masked-v0", env_kwargs={"n": 8, "legal": 2}, gamma=0.5, double=double, **options, **QUIET))
     masks = torch.tensor([[1, 1, 0, 0, 0, 0, 0, 0], [0, 0, 1, 1, 0, 0, 0, 0]])
-    q = model.networks[0].q_values({"time": torch.arange(2), "action_mask": masks})
+    q = model.networks[0].action_values({"time": torch.arange(2), "action_mask": masks}).q
     assert q[masks == 1].tolist() == pytest.approx([-1.5, -2.5, -1, -2], abs=0.02)
 
 

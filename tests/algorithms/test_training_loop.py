@@ -8,7 +8,7 @@ from pytorch_lightning.loggers import CSVLogger
 from torch.utils.data import IterableDataset
 
 import lightning_rl
-from lightning_rl import A2C, DQN, PPO, Schedule
+from lightning_rl import A2C, DQN, DRRN, PPO, Schedule
 from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.networks import ActorCritic, QNetwork
@@ -25,6 +25,7 @@ BASES = {
         "policy": partial(ActorCritic, memory="gru"),
     },
     A2C: {"policy": partial(ActorCritic, memory="gru")},
+    DRRN: {"learning_rate": 0.02, "learning_starts": 16, "batch_size": 8, "target_update_interval": 32},
     DQN: {
         "learning_rate": 0.02,
         "learning_starts": 16,
@@ -59,11 +60,13 @@ CHANGES = {
     "gradient_steps": 1,
     "target_update_interval": 8,
     "tau": 0.1,
+    "temperature": 0.001,
+    "epsilon": 0.9,
     "exploration_initial_eps": 0.2,
     "exploration_final_eps": 0.9,
     "exploration_fraction": 0.2,
 }
-NOT_ABOUT_WEIGHTS = {"log_interval", "evaluation", "n_threads", "n_workers", "share_weights"}
+NOT_ABOUT_WEIGHTS = {"log_interval", "evaluation", "n_threads", "n_workers", "share_weights", "test_temperature"}
 """Each has a test of its own."""
 
 

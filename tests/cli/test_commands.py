@@ -16,7 +16,13 @@ from lightning_rl.cli.configs import shipped_configs
 from lightning_rl.cli.main import main
 from tests.helpers import COMMAND, QUICK_TEST, ROOT, fit, results, rows, same_weights
 
-BABA = ["--config=baba_internal", "--model.n_envs=64", "--model.total_timesteps=2048", *QUICK_TEST]
+BABA = [
+    "--config=baba_internal",
+    "--model.n_envs=64",
+    "--model.batch_size=512",
+    "--model.total_timesteps=2048",
+    *QUICK_TEST,
+]
 CARTPOLE = ["--model=A2C", "--model.env=CartPole-v1", "--model.total_timesteps=640", *QUICK_TEST]
 
 

@@ -4,7 +4,7 @@ import torch
 from gymnasium import spaces
 
 from lightning_rl.networks import ActorCritic, SpaceEncoder
-from lightning_rl.networks.distributions import Categorical, EpsilonGreedy, Gaussian, MultiCategorical
+from lightning_rl.networks.distributions import ActionValues, Categorical, Gaussian, MultiCategorical
 from lightning_rl.networks.heads import make_head
 from lightning_rl.networks.memory import Memory
 from lightning_rl.networks.normalizers import RunningMoments
@@ -33,7 +33,9 @@ def test_samples_follow_their_probabilities():
 
     chances = torch.tensor([0.1, 0.2, 0.3, 0.4]).expand(100_000, 4)
     assert frequencies(Categorical(chances.log())) == pytest.approx([0.1, 0.2, 0.3, 0.4], abs=0.005)
-    assert frequencies(EpsilonGreedy(chances, chances < 0.35, 0.3)) == pytest.approx([0.1, 0.1, 0.8, 0], abs=0.005)
+    assert frequencies(ActionValues(chances, chances < 0.35, 0.3)) == pytest.approx([0.1, 0.1, 0.8, 0], abs=0.005)
+    softmax = ActionValues(2 * chances.log(), chances > 0.15, epsilon=0.1, temperature=2)
+    assert frequencies(softmax) == pytest.approx([0, 0.2333, 0.3333, 0.4333], abs=0.005)
 
 
 @pytest.mark.parametrize("space", [spaces.Discrete(992), spaces.MultiDiscrete([2, 990])])

@@ -132,7 +132,12 @@ def test_a_run_goes_on_with_another_number_of_ranks_and_keeps_its_replay(capsys)
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
 @pytest.mark.parametrize(
-    "args", [[*PPO, "--model.policy.memory=lstm"], DQN, ["--config=baba_mixed", "--model.n_envs=64", *QUICK_TEST]]
+    "args",
+    [
+        [*PPO, "--model.policy.memory=lstm"],
+        DQN,
+        ["--config=baba_mixed", "--model.n_envs=64", "--model.batch_size=512", *QUICK_TEST],
+    ],
 )
 def test_a_checkpoint_moves_between_gpu_and_cpu(args, precision):
     fit("run", *args, SHORT, "--trainer.accelerator=cuda", f"--trainer.precision={precision}")

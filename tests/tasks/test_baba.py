@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from functools import partial
 
 import gymnasium
 import numpy as np
@@ -163,12 +162,15 @@ def test_attention_starts_with_no_idea_of_the_names():
     assert (guesses == torch.arange(5)).float().mean() == pytest.approx(0.2, abs=0.05)
 
 
-short_run = partial(fit, "run", "--model.evaluation.episodes=500", "--model.evaluation.validations=0")
+def short_run(config):
+    options = {"n_envs": 512, "batch_size": 1024, "n_epochs": 3, "total_timesteps": 163_840}
+    options |= {"evaluation.episodes": 500, "evaluation.validations": 0}
+    return fit("run", f"--config={config}", *(f"--model.{name}={value}" for name, value in options.items()))
 
 
 @pytest.mark.parametrize("variant", ["external", "internal", "mixed"])
 def test_the_study_learns_and_carries_over(variant):
-    checkpoint = short_run(f"--config=baba_{variant}", "--model.total_timesteps=163840")
+    checkpoint = short_run(f"baba_{variant}")
     metrics = results("run")["metrics"]
     assert min(metrics[f"test/{name}success"] for name in ("", "held_out/", "unseen_pairs/", "size_30/")) >= 0.97
 
@@ -184,7 +186,7 @@ def test_the_study_learns_and_carries_over(variant):
 
 
 def test_without_attention_the_held_out_rules_are_not_learned():
-    short_run("--config=baba_no_attention", "--model.total_timesteps=163840")
+    short_run("baba_no_attention")
     metrics = results("run")["metrics"]
     assert metrics["test/success"] > 0.95
     assert metrics["test/held_out/success"] < 0.7

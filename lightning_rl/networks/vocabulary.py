@@ -1,0 +1,93 @@
+"""From sentences to word indices."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_rl.envs.text import digest, texts_of
+from lightning_rl.envs.trees import Tree
+from lightning_rl.networks.observers import Observer, Peers
+
+UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff])")
+"""Thai, Lao, Japanese and Chinese put no spaces between words, so each character counts as one."""
+
+
+class _Separators(dict[int, str]):
+    """A table for `str.translate`. A regular expression's word class would cut Hindi at each vowel sign."""
+
+    def __missing__(self, code: int) -> str:
+        kind = unicodedata.category(chr(code))[0]
+        self[code] = chr(code) if kind in "LMN" else f" {chr(code)} " if kind == "S" else " "
+        return self[code]
+
+
+_SEPARATORS = _Separators()
+
+
+@lru_cache(maxsize=2**17)
+def words_of(sentence: str) -> tuple[str, ...]:
+    """Words and symbols, in lower case. A sentence of punctuation alone, such as "...", is one word."""
+    folded = unicodedata.normalize("NFKC", sentence).casefold()
+    return tuple(UNSPACED.sub(r" \1 ", folded).translate(_SEPARATORS).split() or folded.split())
+
+
+class Vocabulary(Observer):
+    """Gives each word that training has met an index, and drops all others.
+
+    It is stored as digests in a buffer, so it travels with the weights. Once it is full, new words share indices.
+
+    Args:
+        capacity: The number of indices.
+        pick: Takes the text ids that it learns from out of an observation.
+    """
+
+    digests: Tensor
+
+    def __init__(self, capacity: int, pick: Callable[[Tree], Tensor]) -> None:
+        super().__init__()
+        self.pick = pick
+        self.register_buffer("digests", torch.full((capacity,), -1))
+        self._read_buffer()
+
+    def _read_buffer(self) -> None:
+        self._index_of = {word: index for index, word in enumerate(self.digests.tolist()) if word >= 0}
+        self._observed: set[int] = set()
+        self._cached: dict[str, np.ndarray] = {}
+
+    def _load_from_state_dict(self, *args: Any) -> None:
+        super()._load_from_state_dict(*args)
+        self._read_buffer()
+
+    def __len__(self) -> int:
+        return len(self._index_of)
+
+    def indices(self, sentence: str) -> np.ndarray:
+        if (indices := self._cached.get(sentence)) is None:
+            words, capacity = map(_word_digest, words_of(sentence)), len(self.digests)
+            if len(self) < capacity:
+                found = [self._index_of[word] for word in words if word in self._index_of]
+            else:
+                found = [self._index_of.get(word, word % capacity) for word in words]
+            indices = self._cached[sentence] = np.array(found, np.int64)
+        return indices
+
+    def observe(self, observation: Tree, valid: Tensor | None, ranks: Peers) -> None:
+        ids = set(self.pick(observation).flatten().tolist()) - self._observed
+        self._observed |= ids
+        sentences = {part for text in texts_of(ids) for part in ([text] if isinstance(text, str) else text)}
+        words = {_word_digest(word) for sentence in sentences for word in words_of(sentence)} - self._index_of.keys()
+        # Sorted, so that neither the order of the ranks nor that of a set decides an index.
+        new = sorted(set().union(*ranks.gather(words)))[: len(self.digests) - len(self)]
+        if new:
+            self.digests[len(self) : len(self) + len(new)] = torch.tensor(new)
+            self._index_of |= {word: index for index, word in enumerate(new, len(self))}
+            self._cached.clear()
+
+
+_word_digest = lru_cache(maxsize=2**17)(digest)
