@@ -15,7 +15,6 @@ from lightning_rl.runs.recorder import RunRecorder
 from lightning_rl.runs.run import Rows
 from lightning_rl.runs.signals import GracefulStop
 
-
 # Lightning 2.6 calls a part of torch that 2.13 deprecates, on every run. Users can do nothing about it.
 warnings.filterwarnings("ignore", r".*LeafSpec", FutureWarning, module="pytorch_lightning.utilities._pytree")
 

@@ -9,5 +9,10 @@ for _id, _entry_point in {
     "BabaMixed-v0": "baba.role_task:MixedEnv",
     "Cups-v0": "bandits.kinds:CupsEnv",
     "Bandit-v0": "bandits.kinds:BanditEnv",
+    "HomeWorld-v0": "home_world.env:HomeWorld",
+    "Story-v0": "text_games.story:StoryEnv",
+    "SavingJohn-v0": "text_games.saving_john:SavingJohnEnv",
+    "MachineOfDeath-v0": "text_games.machine_of_death:MachineOfDeathEnv",
+    "TextWorld-v0": "text_games.textworld_game:TextWorldEnv",
 }.items():
     gymnasium.register(f"lightning_rl/{_id}", f"{__name__}.{_entry_point}")

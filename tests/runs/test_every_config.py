@@ -10,6 +10,7 @@ from lightning_rl.cli.configs import shipped_configs
 from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.cli.main import main
 from lightning_rl.tasks.bandits import bandit
+from tests.checkout import write_checkout
 from tests.helpers import SaveEachRank, SignalAt, callback, fit, results, rows, run_on_two_ranks, same_weights
 
 N_ENVS = 4
@@ -17,7 +18,13 @@ N_ENVS = 4
 
 def tiny(name):
     """The config's options for a few rounds of a few copies, and the step halfway, where no row is due."""
-    model = ExperimentCLI("fit", ["--config", name]).model
+    config = ["--config", name]
+    if name.startswith(("saving_john", "machine_of_death")):
+        config.append(f"--model.env_kwargs.checkout={write_checkout()}")
+    if name.startswith("textworld"):
+        pytest.importorskip("textworld", reason="needs the textworld extra")
+        config.append("--model.env_kwargs.max_steps=2")  # few enough games that nearly all are played from memory
+    model = ExperimentCLI("fit", config).model
     settings = model.description["init_args"]
     round_steps = N_ENVS * model.steps_per_round
     item_steps = round_steps * -(-256 // round_steps)
@@ -31,7 +38,7 @@ def tiny(name):
     }
     limits = {"batch_size": round_steps // 2, "n_epochs": 2, "learning_starts": 64, "gradient_steps": 1}
     small |= {key: min(settings[key], limit) for key, limit in limits.items() if settings.get(key)}
-    return ["--config", name, *(f"--model.{key}={value}" for key, value in small.items())], 2 * item_steps
+    return [*config, *(f"--model.{key}={value}" for key, value in small.items())], 2 * item_steps
 
 
 @pytest.fixture(autouse=True)

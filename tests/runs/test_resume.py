@@ -47,8 +47,9 @@ def resume(*args, checkpoint=LAST):
             "--model.normalize_rewards=true",
         ],
         [*DQN, "--model.learning_starts=700"],
+        ["--model=DRRN", *DQN[1:], "--model.env=lightning_rl/Story-v0", "--model.n_workers=2"],
     ],
-    ids=["agents and memory", "mpe2", "workers", "dropout", "a wrapped buffer", "in the warm-up"],
+    ids=["agents and memory", "mpe2", "workers", "dropout", "a wrapped buffer", "in the warm-up", "text from workers"],
 )
 def test_resuming_is_exact(args):
     stop_halfway(*args)

@@ -1,0 +1,19 @@
+# Home World with Q linear in description words crossed with the quest, which can.
+seed_everything: 0
+trainer:
+  accelerator: auto
+  devices: 1
+model:
+  class_path: lightning_rl.tasks.home_world.protocol.HomeWorldQLearning
+  init_args:
+    env: lightning_rl/HomeWorld-v0
+    epochs: 200
+    learning_rate: 0.01
+    log_interval: 1000
+    policy:
+      class_path: lightning_rl.networks.LinearQNetwork
+      init_args:
+        encoder:
+          class_path: lightning_rl.tasks.home_world.networks.Counts
+          init_args: {of: pairs}
+    evaluation: {deterministic: false, episodes: 1000, validation_episodes: 50}

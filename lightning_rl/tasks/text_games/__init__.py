@@ -1,0 +1,1 @@
+"""Games in which an agent reads a text and picks one of the sentences on offer."""
