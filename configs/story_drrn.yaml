@@ -16,5 +16,5 @@ model:
     policy:
       init_args:
         net_arch: [64]
-        text: {vocabulary_size: 2048, word_noise: 0.2}
+        text: {vocabulary_size: 2048}
     evaluation: {deterministic: false, episodes: 5000, validation_episodes: 128}
