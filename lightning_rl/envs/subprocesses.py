@@ -3,9 +3,11 @@
 import multiprocessing
 import random
 import signal
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import chain
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
 from typing import Any
@@ -43,6 +45,20 @@ def _serve(pipe: Connection, pickled_maker: bytes, n_envs: int) -> None:
         env.close()
 
 
+@contextmanager
+def _stop_signals_held() -> Iterator[None]:
+    """A process started now inherits the block, so Ctrl-C cannot kill it before it gets to ignore the signal."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it later would lift the block
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _concatenate(parts: list[Tree]) -> Tree:
     return map_tree(lambda *arrays: np.concatenate(arrays), *parts)
 
@@ -58,7 +74,8 @@ class SubprocessBatch(BatchedEnv):
         for share in self._shares:
             pipe, far_end = context.Pipe()
             process = context.Process(target=_serve, args=(far_end, cloudpickle.dumps(make), len(share)), daemon=True)
-            process.start()
+            with _stop_signals_held():
+                process.start()
             far_end.close()
             self._pipes.append(pipe)
             self._processes.append(process)
