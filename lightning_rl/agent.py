@@ -15,7 +15,7 @@ from lightning_rl.envs.single_agent import SOLE_GROUP
 from lightning_rl.envs.spaces import space_tree, stack_observations
 from lightning_rl.envs.trees import leaves
 from lightning_rl.errors import InputError, RunError
-from lightning_rl.runs.checkpoint_file import get_state, read_checkpoint
+from lightning_rl.runs.checkpoint_file import get_state, load_fitting, read_checkpoint
 from lightning_rl.runs.description import rebuild
 from lightning_rl.runs.trust import vetted
 
@@ -72,11 +72,7 @@ class Agent:
 
 def load_weights(model: Algorithm, checkpoint: dict[str, Any]) -> None:
     model.on_load_checkpoint(checkpoint)
-    try:
-        model.load_state_dict(checkpoint["state_dict"])
-    except RuntimeError as error:
-        first_cause = str(error).splitlines()[1].strip()
-        raise InputError(f"The checkpoint's weights do not fit this environment or policy: {first_cause}") from error
+    load_fitting(model, checkpoint["state_dict"], "The checkpoint's weights")
 
 
 def load(path: str | Path, trust: bool = False, device: str | torch.device = "cpu", seed: int | None = None) -> Agent:

@@ -16,10 +16,11 @@ from lightning_rl.algorithms.resumable import Resumable
 from lightning_rl.algorithms.schedules import Schedule, as_schedule
 from lightning_rl.data.rounds import Pacing
 from lightning_rl.data.transfer import to_device
-from lightning_rl.errors import InputError, check_number
+from lightning_rl.errors import InputError, check_choice, check_number
 from lightning_rl.networks import Batch, Policy
 from lightning_rl.networks.normalizers import RewardScaler
 from lightning_rl.networks.observers import Observer
+from lightning_rl.runs.checkpoint_file import get_state, load_fitting, read_checkpoint
 
 STEPS_PER_ITEM = 256
 """The fewest environment steps that are worth the overhead of a Lightning step."""
@@ -46,6 +47,8 @@ class Algorithm(Resumable, ABC):
         normalize_rewards: Scale rewards by the running deviation of the return. Logged returns stay unscaled.
         optimizer_class: Any torch optimiser.
         optimizer_kwargs: Its arguments, other than the rate.
+        loss_weights: Factors for the network's own losses, by name. Each is a number or `{start, end, fraction}`.
+        initial_weights: A checkpoint whose policies this run starts from. All else starts anew.
     """
 
     fixed_on_resume = (
@@ -54,6 +57,7 @@ class Algorithm(Resumable, ABC):
         "normalize_rewards",
         "optimizer_class",
         "optimizer_kwargs",
+        "initial_weights",
     )
     steps_per_round: int
 
@@ -68,6 +72,8 @@ class Algorithm(Resumable, ABC):
         normalize_rewards: bool = False,
         optimizer_class: type[Optimizer] = Adam,
         optimizer_kwargs: dict | None = None,
+        loss_weights: dict | None = None,
+        initial_weights: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(env, **kwargs)
@@ -78,6 +84,9 @@ class Algorithm(Resumable, ABC):
         self.optimizer_class, self.optimizer_kwargs = optimizer_class, optimizer_kwargs or {}
         if "lr" in self.optimizer_kwargs:
             raise InputError("optimizer_kwargs cannot hold lr. Set learning_rate.")
+        self.weighted_losses, self.initial_weights = list(loss_weights or {}), initial_weights
+        for name, weight in (loss_weights or {}).items():
+            self.schedules[f"weight/{name}"] = as_schedule(f"loss_weights.{name}", weight)
         self.build_policies(policy)
         self.observers = {
             name: [module for module in network.modules() if isinstance(module, Observer)]
@@ -90,13 +99,28 @@ class Algorithm(Resumable, ABC):
     def learn(self, experience: Any) -> None:
         """Update the policies from one round of the dataset."""
 
+    def on_fit_start(self) -> None:
+        if self.initial_weights is not None and self._saved is None and not self.clock.env_steps:
+            self.start_from(self.initial_weights)
+        super().on_fit_start()
+
+    def start_from(self, path: str) -> None:
+        checkpoint = read_checkpoint(path)
+        get_state(checkpoint, path)
+        weights = checkpoint["state_dict"].items()
+        own = {name.removeprefix("networks."): tensor for name, tensor in weights if name.startswith("networks.")}
+        load_fitting(self.networks, own, f"The weights in {path}")
+
+    def parameter_groups(self) -> list[Any]:
+        return self._trained
+
     def configure_optimizers(self) -> Optimizer:
         self._trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
         options = {"lr": self.scheduled("learning_rate"), **self.optimizer_kwargs}
         if "fused" in inspect.signature(self.optimizer_class).parameters and "foreach" not in options:
             options.setdefault("fused", True)
         try:
-            self._optimizer = self.optimizer_class(self._trained, **options)
+            self._optimizer = self.optimizer_class(self.parameter_groups(), **options)
         except (TypeError, ValueError) as error:
             raise InputError(f"optimizer_kwargs do not suit {self.optimizer_class.__name__}: {error}") from error
         return self._optimizer
@@ -132,10 +156,16 @@ class Algorithm(Resumable, ABC):
         for loss in losses:
             self._logged.append({name: value.detach() for name, value in (loss.logged | {"total": loss.total}).items()})
 
+    def weighted(self, network_losses: dict[str, Tensor]) -> dict[str, Tensor]:
+        named = network_losses.keys() & self.weighted_losses
+        return network_losses | {name: self.scheduled(f"weight/{name}") * network_losses[name] for name in named}
+
     def _tally_losses(self) -> None:
         for name in dict.fromkeys(name for logged in self._logged for name in logged):
             values = torch.stack([logged[name] for logged in self._logged if name in logged]).float().cpu().numpy()
             self.losses.add(name, values)
+        for name in self.weighted_losses if self._logged else ():
+            check_choice("A key of loss_weights", name, self.losses.sums)
         self._logged.clear()
 
     def scale_rewards(self, group: str, reward: Tensor) -> Tensor:
@@ -149,7 +179,7 @@ class Algorithm(Resumable, ABC):
         """Show a round to the policies' normalisers and vocabularies."""
         for name, batch in fresh.items():
             for observer in self.observers[name]:
-                observation, valid = to_device((batch.observation, batch.valid), self.device)
+                observation, valid = to_device((getattr(batch, observer.field), batch.valid), self.device)
                 observer.observe(observation, valid, self.ranks)
 
     def rank_state(self) -> dict[str, Any]:

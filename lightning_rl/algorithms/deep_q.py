@@ -50,4 +50,4 @@ class DeepQLearning(OffPolicyAlgorithm):
             best = (policy.action_values(observation) if self.double_q else following).mode()
             next_value = following.of(best).view_as(q)
         td = td_loss(q, lookahead.reward, lookahead.discount, next_value, batch.valid, self.huber)
-        return Loss(td, {"td": td, "q": masked_mean(q.detach(), batch.valid)}).plus(network_losses)
+        return Loss(td, {"td": td, "q": masked_mean(q.detach(), batch.valid)}).plus(self.weighted(network_losses))

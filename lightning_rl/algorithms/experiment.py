@@ -22,7 +22,9 @@ from lightning_rl.data.seeding import (
     seed_sequence,
     torch_threads,
 )
+from lightning_rl.data.study import study_of
 from lightning_rl.data.tally import Tally
+from lightning_rl.envs import BatchedEnv
 from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.errors import InputError, RunError, check_count
 from lightning_rl.networks import Policy
@@ -85,14 +87,17 @@ class Experiment(Run):
         """The command line's options for the Trainer, which the config keeps for resuming."""
 
     def build_policies(self, make_policy: Callable[[Space, Space], Policy]) -> None:
-        def build(recipe: EnvRecipe) -> tuple[Any, nn.ModuleList]:
-            with isolate_rng(include_cuda=False), closing(recipe.probe()) as env:
-                groups = env.groups
-            with torch_threads(self.n_threads):
-                return groups, nn.ModuleList(make_policy(*spaces) for _, *spaces in groups.values())
+        def build(recipe: EnvRecipe) -> tuple[BatchedEnv, nn.ModuleList]:
+            with isolate_rng(include_cuda=False):
+                env = recipe.probe()
+            with closing(env), torch_threads(self.n_threads):
+                policies = {name: make_policy(*spaces) for name, (_, *spaces) in env.groups.items()}
+                self.connect(policies, env)
+                return env, nn.ModuleList(policies.values())
 
         self._init_args["policy"] = make_policy
-        self.groups, self.networks = build(self.recipe)
+        env, self.networks = build(self.recipe)
+        self.groups, self.study = env.groups, study_of(env)
         self.policies: dict[str, Any] = dict(zip(self.groups, self.networks, strict=True))
         # Find a bad variant now, not when the training is over.
         for name, changes in self.evaluation.variants.items():
@@ -100,6 +105,9 @@ class Experiment(Run):
                 _, networks = build(self.recipe.with_kwargs(changes))
             if _shapes(networks) != _shapes(self.networks):
                 raise InputError(f"The policy does not fit the spaces of evaluation.variants.{name}.")
+
+    def connect(self, policies: dict[str, Any], env: BatchedEnv) -> None:
+        """Build the parts of new policies that depend on the other agents."""
 
     def prepare_to_act(self, testing: bool) -> None:
         """Set how the policies sample. Called before each round, and before they are evaluated."""
@@ -181,21 +189,21 @@ class Experiment(Run):
         before, now = (steps * validations // clock.budget for steps in (clock.last_row_steps, clock.env_steps))
         validate = self.ranks.rank == 0 and validations and (now > before or clock.last_row_steps == 0)
         usual_length = self.collector.episodes.means().get("length", self.rows.latest.get("train/length", 0))
-        own = (self.collector.episodes, self.losses, self._evaluator().validate(usual_length) if validate else {})
+        own = (self.collector.episodes, self.losses, self.evaluator().validate(usual_length) if validate else {})
         self.prepare_to_act(testing=False)
         episodes, losses, scores = zip(*self.ranks.gather(own), strict=True)
         self.collector.episodes, self.losses, clock.last_row_steps = Tally(), Tally(), clock.env_steps
         return (
             {"env_steps": clock.env_steps, "train_seconds": round(clock.train_seconds, 3)}
-            | {f"train/{name}": mean for name, mean in Tally.merged(episodes).means().items()}
+            | {f"train/{name}": mean for name, mean in self.study.row(Tally.merged(episodes)).items()}
             | scores[0]
             | {f"loss/{name}": mean for name, mean in Tally.merged(losses).means().items()}
             | {name: self.scheduled(name) for name, line in self.schedules.items() if line.start != line.end}
         )
 
-    def _evaluator(self) -> Evaluator:
+    def evaluator(self) -> Evaluator:
         self.prepare_to_act(testing=True)
-        return Evaluator(self.evaluation, self.recipe, self.policies, self.n_envs, self.seed, self.device)
+        return Evaluator(self.evaluation, self.recipe, self.policies, self.n_envs, self.seed, self.device, self.study)
 
     def results(self) -> dict[str, Any]:
         run = {
@@ -203,7 +211,7 @@ class Experiment(Run):
             "train_seconds": round(self.clock.train_seconds, 3),
             "seed": self.seed,
         }
-        return run | {"episodes": self.evaluation.episodes} | self._evaluator().test()
+        return run | {"episodes": self.evaluation.episodes} | self.evaluator().test()
 
     def test_dataloader(self) -> list[int]:
         return [0]  # one step, which plays every episode

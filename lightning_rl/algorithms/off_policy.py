@@ -92,12 +92,17 @@ class OffPolicyAlgorithm(Algorithm):
         if since_update + self.steps_per_round * self.n_envs >= self.target_update_interval:
             self.update_targets()
         for minibatch in experience.minibatches:
-            self.descend(
-                [
-                    self.loss(name, batch, ahead._replace(reward=self.scale_rewards(name, ahead.reward)))
-                    for name, (batch, ahead) in minibatch.items()
-                ]
-            )
+            self.descend(self.minibatch_losses(minibatch))
+
+    def minibatch_losses(self, minibatch: dict[str, tuple[Batch, Lookahead]]) -> list[Loss]:
+        return [
+            self.loss(name, batch, ahead._replace(reward=self.scale_rewards(name, ahead.reward)))
+            for name, (batch, ahead) in minibatch.items()
+        ]
+
+    def start_from(self, path: str) -> None:
+        super().start_from(path)
+        self.target_networks.load_state_dict(self.networks.state_dict())
 
     @torch.no_grad()
     def update_targets(self) -> None:

@@ -10,12 +10,15 @@ from gymnasium import Space
 from torch import Tensor
 
 from lightning_rl.algorithms.base import Algorithm, Loss
+from lightning_rl.algorithms.central import central_sizes
 from lightning_rl.algorithms.schedules import Schedule
 from lightning_rl.data.rollouts import RolloutDataset, in_chunks, shuffled_minibatches
+from lightning_rl.envs import BatchedEnv
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError, check_count, check_number
 from lightning_rl.functional import generalized_advantages
 from lightning_rl.networks import ActorCritic, Batch, Prediction
+from lightning_rl.networks.central import joint_observations
 from lightning_rl.networks.policy import acting
 
 
@@ -94,6 +97,11 @@ class OnPolicyAlgorithm(Algorithm):
             raise InputError(f"chunk_length ({given}) must divide n_steps ({self.steps_per_round}).")
         return given
 
+    def connect(self, policies: dict[str, ActorCritic], env: BatchedEnv) -> None:
+        for name, size in central_sizes(policies, env).items():
+            if policies[name].central_critic:
+                policies[name].build_critic(policies[name].n_features + size)
+
     def check_ranks(self) -> None:
         super().check_ranks()
         if self.n_envs // self.ranks.size * self.steps_per_round // self.chunk_length < self.n_minibatches:
@@ -113,10 +121,23 @@ class OnPolicyAlgorithm(Algorithm):
     def learn(self, experience: dict[str, Batch]) -> None:
         self.update_reward_scalers(experience)
         with acting(self.policies.values()):
-            rollouts = {name: (batch, self.targets(name, batch)) for name, batch in experience.items()}
+            seen = self._with_joint_observations(experience)
+            rollouts = {name: (batch, self.targets(name, batch)) for name, batch in seen.items()}
         self._descend_on(in_chunks(rollouts, self.chunk_length))
         # Only now, so that the policy saw the same inputs in acting and in learning.
         self.update_observers(experience)
+
+    def _with_joint_observations(self, rollouts: dict[str, Batch]) -> dict[str, Batch]:
+        readers = [name for name, policy in self.policies.items() if policy.central_critic == "observations"]
+        if not readers:
+            return rollouts
+        before, after = (
+            joint_observations(self.policies, {name: getattr(batch, field) for name, batch in rollouts.items()})
+            for field in ("observation", "next_observation")
+        )
+        return rollouts | {
+            name: rollouts[name]._replace(state=before[name], next_state=after[name]) for name in readers
+        }
 
     def _descend_on(self, chunks: dict[str, tuple[Batch, Targets]]) -> None:
         for _ in range(self.n_epochs):
@@ -124,7 +145,7 @@ class OnPolicyAlgorithm(Algorithm):
                 losses = []
                 for name, (batch, targets) in minibatch.items():
                     prediction = self.policies[name].evaluate(batch)
-                    losses.append(self.loss(batch, prediction, targets).plus(prediction.losses))
+                    losses.append(self.loss(batch, prediction, targets).plus(self.weighted(prediction.losses)))
                 if self.has_moved_enough(losses):
                     return
                 self.descend(losses)
@@ -136,8 +157,10 @@ class OnPolicyAlgorithm(Algorithm):
         next_value, missing = value.roll(-1, dims=0), rollout.truncated.clone()
         missing[-1] = True
         where = missing.nonzero(as_tuple=True)
-        observation, memory = map_tree(lambda leaf: leaf[where], (rollout.next_observation, rollout.next_memory))
-        next_value[where] = policy.value(observation, memory, start=torch.zeros_like(missing[where]))
+        following = (rollout.next_observation, rollout.next_memory, rollout.next_state)
+        observation, memory, state = map_tree(lambda leaf: leaf[where], following)
+        start = torch.zeros_like(missing[where])
+        next_value[where] = policy.value(observation, memory, start, *[state] * bool(policy.central_critic))
         reward = self.scale_rewards(group, rollout.reward)
         advantage = generalized_advantages(
             reward, value, next_value, rollout.terminated, rollout.truncated, self.gamma, self.gae_lambda

@@ -5,6 +5,7 @@ from typing import Any
 
 from lightning_rl.algorithms.schedules import Schedule
 from lightning_rl.errors import InputError
+from lightning_rl.runs.description import without_nulls
 from lightning_rl.runs.run import Clock
 
 
@@ -14,7 +15,8 @@ def check_overrides(
     """Compare a model with the state that it is about to resume from."""
     models = (saved["config"]["model"], description)
     before, now = ({"class_path": model["class_path"], **model["init_args"]} for model in models)
-    changed = [name for name in before if before[name] != now.get(name) and (before[name] or now.get(name))]
+    pairs = {name: (without_nulls(before.get(name)), without_nulls(now.get(name))) for name in before | now}
+    changed = [name for name, (old, new) in pairs.items() if old != new and (old or new)]
     for name in changed:
         if name == "class_path" or name in fixed:
             raise InputError(f"model.{name} cannot change on resume: the saved state depends on it. Start a new run.")

@@ -77,4 +77,4 @@ class QLearning(Algorithm):
             next_value = following.of(following.mode()).view_as(q)
         reward = self.scale_rewards(group, step.reward)
         td = td_loss(q, reward, self.gamma * ~step.terminated, next_value, step.valid, huber=False)
-        return Loss(self.n_envs * td, {"td": td}).plus(network_losses)
+        return Loss(self.n_envs * td, {"td": td}).plus(self.weighted(network_losses))

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from lightning_rl.errors import check_number
+from lightning_rl.errors import InputError, check_number
 
 
 @dataclass
@@ -26,7 +26,11 @@ class Schedule:
         return self.start + (self.end - self.start) * progress / self.fraction
 
 
-def as_schedule(name: str, given: "float | Schedule", high: float = math.inf) -> Schedule:
+def as_schedule(name: str, given: "float | Schedule | dict", high: float = math.inf) -> Schedule:
+    if isinstance(given, dict):
+        if not {"start", "end"} <= given.keys() <= {"start", "end", "fraction"}:
+            raise InputError(f"{name} takes start, end and optionally fraction, not {', '.join(map(str, given))}.")
+        given = Schedule(**given)
     schedule = given if isinstance(given, Schedule) else Schedule(given, given)
     start, end = (check_number(name, value, 0, high) for value in (schedule.start, schedule.end))
     return Schedule(start, end, check_number(f"{name}.fraction", schedule.fraction, 0, 1))

@@ -17,6 +17,7 @@ from lightning_rl.cli.jobs import Job, run_jobs
 from lightning_rl.cli.main import FAILED, PlainParser
 from lightning_rl.errors import InputError, check_count
 from lightning_rl.reports.tables import print_sweep, summarize
+from lightning_rl.runs.description import without_nulls
 from lightning_rl.runs.files import write_text
 from lightning_rl.runs.folder import RunFolder, as_file_name
 from lightning_rl.runs.trust import needs_trust
@@ -33,7 +34,7 @@ class PlannedRun:
     def check_folder(self) -> None:
         if not self.folder.config.exists():
             self.folder.check_unused()
-        elif yaml.safe_load(self.folder.config.read_bytes()) != self.config:
+        elif without_nulls(yaml.safe_load(self.folder.config.read_bytes())) != without_nulls(self.config):
             raise InputError(f"{self.folder.path} already holds a run with another config. Choose another --run_dir.")
 
     def job(self) -> Job:

@@ -36,6 +36,7 @@ class Collector:
         episodes: The figures of finished episodes. A return is the mean over the agents that took part.
         quota: How many more episodes of each copy are to be tallied.
         episode_limit: Ends episodes from outside. For evaluation only, as no step is marked truncated.
+        keeps_states: Whether steps also hold the environment's states.
     """
 
     def __init__(
@@ -45,8 +46,10 @@ class Collector:
         self.episodes = Tally()
         self.quota = np.full(env.n_envs, np.inf)
         self.episode_limit: int | None = None
+        self.keeps_states = any(policy.central_critic == "state" for policy in policies.values())
         self.rng = np.random.default_rng(seed)
         self._noise = torch.Generator(device)
+        self._states: dict[str, np.ndarray] | None = None
         self.restart()
 
     def restart(self) -> None:
@@ -54,7 +57,7 @@ class Collector:
         self.env.seed(self.rng.integers(2**63, size=self.env.n_envs))
         self._reseed_noise()
         self._lengths = np.zeros(self.env.n_envs, np.int64)
-        self._groups = {}
+        self._groups, self._states = {}, None
         for name, (observation, active) in self.env.reset(np.arange(self.env.n_envs)).items():
             memory = self.policies[name].blank_memory(active.size, self.device)
             self._groups[name] = _Agents(observation, active, active, active.copy(), np.zeros(active.shape), memory)
@@ -73,7 +76,9 @@ class Collector:
     def step(self, deterministic: bool = False) -> dict[str, Batch]:
         """Act once, inside `acting`. Returns each group's step as arrays without a time axis."""
         decisions = {name: self._decide(name, agents, deterministic) for name, agents in self._groups.items()}
+        states: Any = self.keeps_states and (self._states or self.env.states())
         step = self.env.step({name: self.policies[name].head.for_env(decisions[name][0]) for name in decisions})
+        self._states = self.env.states() if states else None
         records = {}
         for name, agents in self._groups.items():
             (observation, active), reward, terminated, truncated = step.outcomes[name]
@@ -85,6 +90,8 @@ class Collector:
                 "truncated": truncated,
             }
             fields |= {"observation": agents.observation, "start": agents.start, "valid": agents.active}
+            if self._states:
+                fields |= {"state": states[name], "next_state": self._states[name]}
             records[name] = Batch(**fields, next_observation=observation, memory=agents.memory, next_memory=memory)
             agents.returns += reward
             agents.took_part |= agents.active
@@ -121,7 +128,7 @@ class Collector:
             merged[rows] = new
             return merged
 
-        self._lengths[rows] = 0
+        self._lengths[rows], self._states = 0, None
         for name, (observation, active) in self.env.reset(rows).items():
             agents = self._groups[name]
             agents.observation = map_tree(with_rows, agents.observation, observation)
@@ -143,7 +150,7 @@ class Collector:
         self.rng.bit_generator.state = state["rng"]
         self.episodes = Tally(state["episodes"])
         self.env.load_state_dict(state["env"])
-        self._lengths = state["lengths"].copy()
+        self._lengths, self._states = state["lengths"].copy(), None
         for name, saved in state["groups"].items():
             self._groups[name] = agents = _Agents(**map_tree(np.copy, saved))
             agents.memory = to_device(agents.memory, self.device)

@@ -12,6 +12,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.seeding import Purpose, seed_global_generators, seed_sequence
+from lightning_rl.data.study import Study
 from lightning_rl.data.tally import Tally
 from lightning_rl.envs import BatchedEnv
 from lightning_rl.envs.recipe import EnvRecipe
@@ -54,6 +55,7 @@ class Evaluator:
     n_envs: int
     seed: int
     device: torch.device
+    study: Study
 
     def validate(self, usual_length: float) -> dict[str, float]:
         """Score on the training environment. Each time has the same episodes, so that the scores compare."""
@@ -61,7 +63,7 @@ class Evaluator:
         # A young greedy policy often walks in circles. Without a time limit, that would take longer than the training.
         limit = min(self.settings.episode_limit, max(10 * usual_length, 1_000))
         with self._episodes(self.recipe, self.settings.validation_episodes, limit, seed) as (tally, _):
-            return {f"val/{name}": mean for name, mean in tally.means().items()}
+            return {f"val/{name}": mean for name, mean in self.study.row(tally).items()}
 
     def test(self) -> dict[str, dict[str, Any]]:
         """The final scores, on other episodes: `metrics`, their `standard_errors`, and `curves`."""
@@ -71,25 +73,33 @@ class Evaluator:
             seed = seed_sequence(self.seed, Purpose.TEST, *prefix.encode())
             recipe = self.recipe.with_kwargs(changes)
             with self._episodes(recipe, self.settings.episodes, self.settings.episode_limit, seed) as (tally, env):
-                for name, figure in env.report(tally.means() | tally.curves()).items():
-                    scores["curves" if isinstance(figure, list) else "metrics"][f"{prefix}/{name}"] = figure
+                figures = env.report(self.study.row(tally) | tally.curves())
+            if prefix == "test":
+                figures |= self.study.measure(self)
+            for name, figure in figures.items():
+                scores["curves" if isinstance(figure, list) else "metrics"][f"{prefix}/{name}"] = figure
             scores["standard_errors"] |= {f"{prefix}/{name}": error for name, error in tally.standard_errors().items()}
         return scores
+
+    @contextmanager
+    def collecting(self, recipe: EnvRecipe, n_envs: int, seed: SeedSequence) -> Iterator[Collector]:
+        """A collector that is ready to step, and leaves no trace on training."""
+        with isolate_rng(self.device.type == "cuda"), closing(recipe.make(n_envs)) as env:
+            env.name += " (in evaluation)"
+            seed_global_generators(seed)
+            with acting(self.policies.values()):
+                yield Collector(env, self.policies, seed, self.device)
 
     @contextmanager
     def _episodes(
         self, recipe: EnvRecipe, count: float, limit: float, seed: SeedSequence
     ) -> Iterator[tuple[Tally, BatchedEnv]]:
-        with isolate_rng(self.device.type == "cuda"), closing(recipe.make(min(self.n_envs, int(count)))) as env:
-            env.name += " (in evaluation)"
-            seed_global_generators(seed)
-            collector = Collector(env, self.policies, seed, self.device)
+        with self.collecting(recipe, min(self.n_envs, int(count)), seed) as collector:
             # Taking the first episodes to finish would favour short ones, so each copy has its own quota.
-            collector.quota = np.bincount(np.arange(int(count)) % env.n_envs).astype(float)
-            collector.episode_limit = int(limit)
-            with acting(self.policies.values()):
-                while collector.quota.any():
-                    collector.step(self.settings.deterministic)
+            collector.quota = np.bincount(np.arange(int(count)) % collector.env.n_envs).astype(float)
+            collector.episode_limit, collector.keeps_states = int(limit), False
+            while collector.quota.any():
+                collector.step(self.settings.deterministic)
             if not collector.episodes.means()["cut_short"]:
                 del collector.episodes.sums["cut_short"]
-            yield collector.episodes, env
+            yield collector.episodes, collector.env

@@ -8,10 +8,12 @@ from torch import Tensor
 
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.rounds import Pacing, RoundDataset
-from lightning_rl.data.transfer import to_device
-from lightning_rl.envs.trees import Tree, map_tree
+from lightning_rl.data.transfer import split_tree, to_device
+from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import RunError
 from lightning_rl.networks import Batch
+
+BYTES_PER_READ = 2**20
 
 
 class Lookahead(NamedTuple):
@@ -22,6 +24,7 @@ class Lookahead(NamedTuple):
     discount: Tensor
     """Gamma to the power of the steps summed, or 0 if they end in a termination."""
     observation: Tree
+    state: Tensor | None = None
 
 
 class ReplayBuffer:
@@ -46,26 +49,38 @@ class ReplayBuffer:
         map_tree(lambda ring, leaf: ring.__setitem__(times, leaf), self._steps, steps)
         self.n_added += len(times)
 
-    def sample(self, size: int, n_steps: int, gamma: float, rng: np.random.Generator) -> tuple[Batch, Lookahead]:
-        """Uniform steps, as [1, size, agent, ...] arrays. A lookahead stops at an episode's end or the newest step."""
+    def draw(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+        """Uniform places. A place is the same moment of the same copy in every group's buffer."""
+        return rng.integers(len(self) * self._steps.start.shape[1], size=shape)
+
+    def read(self, places: np.ndarray, n_steps: int, gamma: float) -> tuple[Batch, Lookahead]:
+        """The steps at [a, b] places, as [a, b, agent, ...]. A lookahead stops at an episode's end or the newest step."""
         steps = self._steps
         n_envs, n_agents = steps.start.shape[1:]
-        age, env = np.divmod(rng.integers(len(self) * n_envs, size=(1, size)), n_envs)
+        age, env = np.divmod(places, n_envs)
         time = (self.n_added - 1 - age) % self.capacity
-        batch = map_tree(lambda ring: ring[time, env], steps)
-        reward, terminated, observation, taken = batch.reward, batch.terminated, batch.next_observation, 1
+        place = time * n_envs + env
+        batch = map_tree(lambda ring: ring.reshape(-1, *ring.shape[2:]).take(place, axis=0), steps)
+        reward, taken = batch.reward, 1
+        terminated, observation, state = batch.terminated, batch.next_observation, batch.next_state
         if n_steps > 1:
-            ahead = np.arange(n_steps)[:, None]
+            ahead = np.arange(n_steps)[:, None, None]
             times = (time + ahead) % self.capacity
             stops = steps.terminated[times, env] | steps.truncated[times, env] | (ahead >= age)[..., None]
             stops[-1] = True
-            taken = stops.argmax(0)[None] + 1
+            taken = stops.argmax(0) + 1
             weights = np.where(ahead[..., None] < taken, gamma ** ahead[..., None], 0.0)
-            reward = (weights * steps.reward[times, env]).sum(0, keepdims=True).astype(np.float32)
+            reward = (weights * steps.reward[times, env]).sum(0).astype(np.float32)
             last = ((time[..., None] + taken - 1) % self.capacity, env[..., None], np.arange(n_agents))
-            terminated, observation = map_tree(lambda ring: ring[last], (steps.terminated, steps.next_observation))
+            ends = (steps.terminated, steps.next_observation, steps.next_state)
+            terminated, observation, state = map_tree(lambda ring: ring[last], ends)
         discount = np.where(terminated, 0.0, gamma**taken).astype(np.float32)
-        return batch._replace(valid=None) if batch.valid.all() else batch, Lookahead(reward, discount, observation)  # type: ignore[arg-type]
+        batch = batch._replace(valid=None) if batch.valid.all() else batch
+        return batch, Lookahead(reward, discount, observation, state)  # type: ignore[arg-type]
+
+    @property
+    def bytes_per_step(self) -> int:
+        return sum(ring[0, 0].nbytes for ring in leaves(self._steps))
 
     def cut_episodes(self) -> None:
         """Mark the newest step as truncated, because what is added next belongs to other episodes."""
@@ -117,8 +132,12 @@ class ReplayDataset(RoundDataset[ReplayRound]):
 
     def _minibatches(self) -> Iterator[dict[str, tuple[Batch, Lookahead]]]:
         warm_up, n_minibatches, size, n_steps, gamma = self.sampling
-        if all(buffer.n_added >= warm_up for buffer in self.buffers.values()):
-            for _ in range(n_minibatches):
-                rng = self.collector.rng
-                samples = {name: buffer.sample(size, n_steps, gamma, rng) for name, buffer in self.buffers.items()}
-                yield to_device(samples, self.collector.device)
+        buffers = self.buffers.values()
+        if any(buffer.n_added < warm_up for buffer in buffers):
+            return
+        # Several minibatches are read and sent at once, since the cost is in the calls.
+        at_once = max(BYTES_PER_READ // (size * sum(buffer.bytes_per_step for buffer in buffers)), 1)
+        for first in range(0, n_minibatches, at_once):
+            places = next(iter(buffers)).draw((min(at_once, n_minibatches - first), size), self.collector.rng)
+            samples = {name: buffer.read(places, n_steps, gamma) for name, buffer in self.buffers.items()}
+            yield from split_tree(to_device(samples, self.collector.device), [1] * len(places), dim=0)

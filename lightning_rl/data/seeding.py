@@ -14,6 +14,7 @@ class Purpose(IntEnum):
     TRAINING = 0
     VALIDATION = 1
     TEST = 2
+    STUDY = 3
 
 
 def seed_sequence(seed: int, purpose: Purpose, *more: int) -> np.random.SeedSequence:

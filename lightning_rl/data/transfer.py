@@ -1,5 +1,7 @@
 """From the environment's arrays to the network's tensors."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -35,3 +37,13 @@ def upload_packed(tree: Tree, device: torch.device) -> Tree:
         if leaf is not part:
             part.numpy()[...] = leaf
     return views_into(block.to(device))
+
+
+def split_tree(tree: Tree, sizes: list[int], dim: int) -> Iterator[Tree]:
+    """The tree with each tensor cut to its next part along an axis."""
+    if len(sizes) == 1:
+        yield tree
+        return
+    parts = map_tree(lambda leaf: iter(leaf.split_with_sizes(sizes, dim)), tree)
+    for _ in sizes:
+        yield map_tree(next, parts)

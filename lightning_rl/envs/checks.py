@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from lightning_rl.envs.protocol import BatchedEnv, Step, View
+from lightning_rl.envs.protocol import BatchedEnv, BatchWrapper, Step, View
 from lightning_rl.envs.spaces import ACTION_MASK, ARRAY_SPACES, choice_sizes, has_action_mask, space_tree
 from lightning_rl.envs.text import CHOICES, has_choices, text_id
 from lightning_rl.envs.trees import leaves, map_tree
@@ -41,13 +41,12 @@ def check_legal_action(action_space: Space, view: View) -> None:
         raise RunError(f"its {ACTION_MASK} allows no action")
 
 
-class CheckedEnv(BatchedEnv):
+class CheckedEnv(BatchWrapper):
     """Turns exceptions, NaNs and wrong shapes into a `RunError` that names the environment and the step."""
 
     def __init__(self, env: BatchedEnv, name: str) -> None:
-        self.env, self.name = env, name
-        self.n_envs, self.groups = env.n_envs, env.groups
-        self.steps = 0
+        super().__init__(env)
+        self.name, self.steps = name, 0
         self._layouts = {name: space_tree(group.observation_space) for name, group in env.groups.items()}
         self._masked = {
             name for name, (_, seen, done) in env.groups.items() if has_action_mask(seen, done) or has_choices(seen)
@@ -78,6 +77,15 @@ class CheckedEnv(BatchedEnv):
             raise self._fault(f"at step {self.steps:,}", error) from error
         return step
 
+    def states(self) -> dict[str, np.ndarray] | None:
+        try:
+            states = self.env.states()
+            for name, state in (states or {}).items():
+                _check_array("state", state, (self.n_envs, len(self.groups[name].agents)), state.shape[-1:])
+        except Exception as error:
+            raise self._fault(f"at step {self.steps:,}", error) from error
+        return states
+
     def _check_view(self, name: str, view: View, n_rows: int, ended: np.ndarray | bool) -> None:
         leading = (n_rows, len(self.groups[name].agents))
         map_tree(lambda space, array: self._check_leaf(space, array, leading), self._layouts[name], view.observation)
@@ -97,18 +105,9 @@ class CheckedEnv(BatchedEnv):
     def _fault(self, when: str, error: Exception) -> RunError:
         return RunError(f"The environment {self.name} failed {when}: {explain(error)}")
 
-    def seed(self, seeds: np.ndarray) -> None:
-        self.env.seed(seeds)
-
     def state_dict(self) -> dict[str, Any]:
         return {"steps": self.steps, "env": self.env.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps = state["steps"]
         self.env.load_state_dict(state["env"])
-
-    def report(self, means: dict[str, Any]) -> dict[str, Any]:
-        return self.env.report(means)
-
-    def close(self) -> None:
-        self.env.close()

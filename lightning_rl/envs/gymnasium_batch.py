@@ -17,6 +17,7 @@ class GymnasiumBatch(Copies):
         super().__init__(simulators)
         self.groups = sole_group(simulators[0].observation_space, simulators[0].action_space)
         self._layout = space_tree(simulators[0].observation_space)
+        self.study = getattr(simulators[0].unwrapped, "study", None)
 
     def report(self, means: dict[str, Any]) -> dict[str, Any]:
         own_report = getattr(self.simulators[0].unwrapped, "report_means", None)

@@ -40,6 +40,13 @@ class PettingZooBatch(Copies):
         self._seats = {
             agent: (name, index) for name, group in self.groups.items() for index, agent in enumerate(group.agents)
         }
+        self.study = getattr(simulators[0].unwrapped, "study", None)
+
+    def states(self) -> dict[str, np.ndarray] | None:
+        if not hasattr(self.simulators[0], "state_space"):
+            return None
+        state = np.array([np.ravel(simulator.state()) for simulator in self.simulators], np.float32)[:, None]
+        return {name: state.repeat(len(group.agents), axis=1) for name, group in self.groups.items()}
 
     def _reset_copy(self, row: int, seed: int) -> tuple[Any, ...]:
         observations, _ = self.simulators[row].reset(seed=seed)

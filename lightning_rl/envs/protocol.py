@@ -58,6 +58,8 @@ class BatchedEnv(ABC):
 
     n_envs: int
     groups: dict[str, Group]
+    study: str | None = None
+    """The import path of a `Study`, which adds the task's own figures to results and reports."""
 
     @abstractmethod
     def seed(self, seeds: np.ndarray) -> None:
@@ -79,9 +81,45 @@ class BatchedEnv(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Return to a saved state, or raise `CannotRestore`."""
 
+    def states(self) -> dict[str, np.ndarray] | None:
+        """What a central critic may know now, as [env, agent, n] floats for each group. No actor ever sees it."""
+        return None
+
     def report(self, means: dict[str, Any]) -> dict[str, Any]:
         """The figures of a test, from the means over its episodes. A task may derive more, and add its baselines."""
         return means
 
     def close(self) -> None:  # noqa: B027 (most environments hold nothing to release)
         """Release simulators and processes."""
+
+
+class BatchWrapper(BatchedEnv):
+    """Passes everything on to another batch."""
+
+    def __init__(self, env: BatchedEnv) -> None:
+        self.env = env
+        self.n_envs, self.groups, self.study = env.n_envs, env.groups, env.study
+
+    def seed(self, seeds: np.ndarray) -> None:
+        self.env.seed(seeds)
+
+    def reset(self, rows: np.ndarray) -> dict[str, View]:
+        return self.env.reset(rows)
+
+    def step(self, actions: dict[str, np.ndarray]) -> Step:
+        return self.env.step(actions)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.env.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.env.load_state_dict(state)
+
+    def states(self) -> dict[str, np.ndarray] | None:
+        return self.env.states()
+
+    def report(self, means: dict[str, Any]) -> dict[str, Any]:
+        return self.env.report(means)
+
+    def close(self) -> None:
+        self.env.close()

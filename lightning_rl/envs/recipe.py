@@ -2,7 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
@@ -14,6 +15,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from lightning_rl.envs.checks import CheckedEnv, explain
 from lightning_rl.envs.gymnasium_batch import GymnasiumBatch
+from lightning_rl.envs.many_agents import SeparateAgents
 from lightning_rl.envs.pettingzoo_batch import PettingZooBatch
 from lightning_rl.envs.protocol import BatchedEnv
 from lightning_rl.envs.subprocesses import SubprocessBatch
@@ -38,13 +40,24 @@ class EnvRecipe:
         return replace(self, n_workers=0).make(1)
 
     def make(self, n_envs: int) -> CheckedEnv:
-        source = None
-        try:
-            source = _find(self.name)
+        with self._source() as source:
             make = partial(self._make_here, source)
             return CheckedEnv(
                 SubprocessBatch(make, n_envs, self.n_workers) if self.n_workers else make(n_envs), self.name
             )
+
+    def make_one(self, **more: Any) -> Any:
+        """A plain Gymnasium or PettingZoo environment, to watch or to play."""
+        with self._source() as source:
+            if isinstance(source, type) and issubclass(source, BatchedEnv):
+                raise InputError("it exists only as a batch.")
+            return self._simulator(source, **more)
+
+    @contextmanager
+    def _source(self) -> Iterator[EnvSpec | Callable[..., Any]]:
+        source = None
+        try:
+            yield (source := _find(self.name))
         except Exception as error:
             reason = explain(error)
             unexpected = re.search(r"unexpected keyword argument '(\w+)'", reason)
@@ -53,24 +66,29 @@ class EnvRecipe:
             raise InputError(f"Cannot make the environment {self.name}: {reason}") from error
 
     def _make_here(self, source: EnvSpec | Callable[..., Any], n_envs: int) -> BatchedEnv:
-        creator = _creator(source)
-        if isinstance(creator, type) and issubclass(creator, BatchedEnv):
-            if self.wrappers:
-                raise InputError("env_wrappers wrap single environments, and this one is a batch.")
-            return creator(n_envs, **self.kwargs)  # type: ignore[call-arg]
-        if isinstance(source, EnvSpec):
-            time_limit = self.kwargs.get("max_episode_steps", source.max_episode_steps)
-            if hasattr(creator, "batch_class") and not self.wrappers and time_limit is None:
-                return creator.batch_class(n_envs, **(source.kwargs | self.kwargs))
-            creator = partial(gymnasium.make, source, disable_env_checker=True)  # `CheckedEnv` checks every step
-        simulators = [creator(**self.kwargs) for _ in range(n_envs)]
-        for wrapper in map(_wrapper, self.wrappers):
-            simulators = [wrapper(simulator) for simulator in simulators]
-        if isinstance(simulators[0], gymnasium.Env):
-            return GymnasiumBatch(simulators)
-        if isinstance(simulators[0], pettingzoo.ParallelEnv):
+        creator, defaults = _creator(source), getattr(source, "kwargs", {})
+        time_limit = self.kwargs.get("max_episode_steps", getattr(source, "max_episode_steps", None))
+        if hasattr(creator, "batch_class") and not self.wrappers and time_limit is None:
+            creator = creator.batch_class
+        elif not (isinstance(creator, type) and issubclass(creator, BatchedEnv)):
+            simulators = [self._simulator(source) for _ in range(n_envs)]
+            if isinstance(simulators[0], gymnasium.Env):
+                return GymnasiumBatch(simulators)
             return PettingZooBatch(simulators, self.share_weights)
-        raise InputError(f"{type(simulators[0]).__name__} is neither a Gymnasium Env nor a PettingZoo ParallelEnv.")
+        if self.wrappers:
+            raise InputError("env_wrappers wrap single environments, and this one is a batch.")
+        batch = creator(n_envs, **(defaults | self.kwargs))
+        return batch if self.share_weights else SeparateAgents(batch)
+
+    def _simulator(self, source: EnvSpec | Callable[..., Any], **more: Any) -> Any:
+        if isinstance(source, EnvSpec):
+            source = partial(gymnasium.make, source, disable_env_checker=True)  # `CheckedEnv` checks every step
+        simulator = source(**(self.kwargs | more))
+        for wrapper in map(_wrapper, self.wrappers):
+            simulator = wrapper(simulator)
+        if not isinstance(simulator, gymnasium.Env | pettingzoo.ParallelEnv):
+            raise InputError(f"{type(simulator).__name__} is neither a Gymnasium Env nor a PettingZoo ParallelEnv.")
+        return simulator
 
 
 def _find(name: str) -> EnvSpec | Callable[..., Any]:

@@ -35,7 +35,7 @@ def _serve(pipe: Connection, pickled_maker: bytes, n_envs: int) -> None:
                 if method == "seed":  # for simulators that draw from the global generators
                     random.seed(int(arguments[0][0]))
                     np.random.seed(arguments[0][0] % 2**32)  # noqa: NPY002
-                reply = env.groups if method == "groups" else getattr(env, method)(*arguments)
+                reply = (env.groups, env.study) if method == "describe" else getattr(env, method)(*arguments)
             except Exception as error:
                 reply = error if isinstance(error, CannotRestore) else RunError(explain(error))
             new_texts = texts_after(n_texts_sent)
@@ -81,7 +81,7 @@ class SubprocessBatch(BatchedEnv):
             self._processes.append(process)
         # At exit multiprocessing sends SIGTERM, which the workers ignore, and then waits for them.
         self._release = Finalize(self, _stop, (self._pipes, self._processes), exitpriority=0)
-        self.groups = self._ask("groups", [()] * len(self._shares))[0]
+        self.groups, self.study = self._ask("describe", [()] * len(self._shares))[0]
 
     def _ask(self, method: str, arguments: Iterable[tuple[Any, ...] | None]) -> list[Any]:
         """Call a method in each worker whose arguments are not None."""
@@ -120,6 +120,9 @@ class SubprocessBatch(BatchedEnv):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._ask("load_state_dict", [(worker,) for worker in state["workers"]])
+
+    def states(self) -> dict[str, np.ndarray] | None:
+        return _concatenate(self._ask("states", [()] * len(self._shares)))
 
     def report(self, means: dict[str, Any]) -> dict[str, Any]:
         return self._ask("report", [(means,), *[None] * (len(self._shares) - 1)])[0]

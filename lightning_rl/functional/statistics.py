@@ -23,3 +23,17 @@ def standardize(values: Tensor, valid: Tensor | None) -> Tensor:
         return values
     centred = values - masked_mean(values, valid)
     return centred / (masked_mean(centred.square(), valid).sqrt() + 1e-8)
+
+
+def mutual_information(chances: Tensor, label: Tensor, valid: Tensor | None) -> Tensor:
+    """I(X; Y) = H(X) + H(Y) - H(X, Y) in nats, from [..., value] chances of X and the [...] integer Y of each row."""
+    check_same_shape(chances[..., 0], label)
+    chances = chances if valid is None else chances * valid[..., None]
+    labels, row_label = label.flatten().unique(return_inverse=True)
+    joint = chances.new_zeros(len(labels), chances.shape[-1]).index_add(0, row_label, chances.flatten(0, -2))
+    joint = joint / joint.sum().clamp(min=1e-12)
+    return _entropy(joint.sum(0)) + _entropy(joint.sum(1)) - _entropy(joint)
+
+
+def _entropy(chances: Tensor) -> Tensor:
+    return -(chances * chances.clamp(min=1e-12).log()).sum()

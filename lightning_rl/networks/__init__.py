@@ -5,6 +5,7 @@ from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.encoders import Encoder, SpaceEncoder
 from lightning_rl.networks.policy import Policy
 from lightning_rl.networks.q_network import LinearQNetwork, QNetwork
+from lightning_rl.networks.signalling import Signaller
 from lightning_rl.networks.text import TextOptions
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Policy",
     "Prediction",
     "QNetwork",
+    "Signaller",
     "SpaceEncoder",
     "TextOptions",
 ]

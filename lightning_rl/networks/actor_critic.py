@@ -1,16 +1,20 @@
 """The policy of the on-policy algorithms."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
+import torch
 from gymnasium import Space
 from torch import Tensor, nn
 
 from lightning_rl.envs.trees import Tree, map_tree
+from lightning_rl.errors import check_choice
 from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.distributions import Distribution
 from lightning_rl.networks.layers import Activation, mlp
 from lightning_rl.networks.memory import Memory, MemoryKind
 from lightning_rl.networks.policy import Policy
+
+CentralView = Literal["observations", "state"]
 
 
 class Prediction(NamedTuple):
@@ -30,6 +34,10 @@ class ActorCritic(Policy):
         memory: A recurrent layer after the encoder, trained through time.
         memory_size: Its width.
         log_std_init: The first log standard deviation of Box actions, in units of half their range.
+        central_critic: What the critic also sees, in training only: the `observations` of all agents, or the
+            environment's `state`. That makes PPO MAPPO (Yu et al. 2022).
+        action_factors: Choose a Discrete action as independent digits of these sizes, the lowest first. With
+            `[5, 10]`, one of 50 actions is `move + 5 * symbol`.
     """
 
     def __init__(
@@ -41,28 +49,45 @@ class ActorCritic(Policy):
         memory: MemoryKind | None = None,
         memory_size: int = 64,
         log_std_init: float = 0.0,
+        central_critic: CentralView | None = None,
+        action_factors: tuple[int, ...] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(observation_space, action_space, **kwargs)
-        n_features = self.encoder.n_features
+        self.net_arch, self.activation = net_arch, activation
+        self.central_critic = central_critic and check_choice("central_critic", central_critic, get_args(CentralView))
+        self.n_features = self.encoder.n_features
         if memory is not None:
-            self.memory = Memory(memory, n_features, memory_size)
-            n_features = self.memory.size
-        n_outputs = self.build_head(action_space, net_arch, activation, log_std_init)
-        self.actor: nn.Module = mlp(n_features, net_arch, n_outputs, activation, out_gain=0.01)
-        self.critic: nn.Module = mlp(n_features, net_arch, 1, activation, out_gain=1.0)
+            self.memory = Memory(memory, self.n_features, memory_size)
+            self.n_features = self.memory.size
+        n_outputs = self.build_head(action_space, net_arch, activation, log_std_init, action_factors)
+        self.actor: nn.Module = mlp(self.n_features, net_arch, n_outputs, activation, out_gain=0.01)
+        self.build_critic(self.n_features)
+        self.state_normalizer: nn.Module = nn.Identity()
+
+    def build_critic(self, n_inputs: int) -> None:
+        """The algorithm calls it again for a central critic, once it knows the other agents."""
+        self.critic: nn.Module = mlp(n_inputs, self.net_arch, 1, self.activation, out_gain=1.0)
 
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Distribution, Tensor | None]:
         features, memory = self.features(observation, memory, start)
         return self.head(*self.scores(self.actor(features).float(), observation)), memory
 
-    def value(self, observation: Tree, memory: Tensor | None, start: Tensor) -> Tensor:
+    def value(self, observation: Tree, memory: Tensor | None, start: Tensor, state: Tensor | None = None) -> Tensor:
         """One step: the [row] values."""
-        return self.critic(self.features(observation, memory, start)[0]).float().squeeze(-1)
+        return self._value(self.features(observation, memory, start)[0], state).squeeze(-1)
+
+    def decide(self, batch: Batch) -> tuple[Distribution, Tensor, dict[str, Tensor]]:
+        """The actor's part of `evaluate`: the distribution, the [row, n] features, and the network's own losses."""
+        features, losses = self.batch_features(batch)
+        scores = self.scores(self.actor(features).float(), batch.observation)
+        return self.head(*map_tree(lambda leaf: leaf.view(*batch.start.shape, -1), scores)), features, losses
 
     def evaluate(self, batch: Batch) -> Prediction:
-        features, losses = self.batch_features(batch)
-        leading = batch.start.shape
-        scores = self.scores(self.actor(features).float(), batch.observation)
-        distribution = self.head(*map_tree(lambda leaf: leaf.view(*leading, -1), scores))
-        return Prediction(distribution, self.critic(features).float().view(leading), losses)
+        distribution, features, losses = self.decide(batch)
+        return Prediction(distribution, self._value(features, batch.state).view(batch.start.shape), losses)
+
+    def _value(self, features: Tensor, state: Any) -> Tensor:
+        if self.central_critic:
+            features = torch.cat([features, self.state_normalizer(state).reshape(len(features), -1)], dim=1)
+        return self.critic(features).float()

@@ -25,3 +25,6 @@ class Batch(NamedTuple):
     memory: Tensor | None = None
     """The policy's memory before the step, or None for a feed-forward policy."""
     next_memory: Tensor | None = None
+    state: Tensor | None = None
+    """What a central critic knows before the step, as a vector for each agent. No actor may read it."""
+    next_state: Tensor | None = None

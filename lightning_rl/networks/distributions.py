@@ -15,7 +15,7 @@ class Choice(ABC):
     """A way to choose actions, with or without chance."""
 
     @abstractmethod
-    def sample(self, generator: Generator) -> Tensor: ...
+    def sample(self, generator: Generator | None) -> Tensor: ...
 
     @abstractmethod
     def mode(self) -> Tensor: ...
@@ -41,8 +41,11 @@ class Categorical(Distribution):
     def log_probs(self) -> Tensor:
         return self.logits.log_softmax(-1)
 
-    def sample(self, generator: Generator) -> Tensor:
-        return (self.logits + _gumbel_like(self.logits, generator)).argmax(-1)
+    def perturbed(self, generator: Generator | None) -> Tensor:
+        return self.logits + _gumbel_like(self.logits, generator)
+
+    def sample(self, generator: Generator | None) -> Tensor:
+        return self.perturbed(generator).argmax(-1)
 
     def mode(self) -> Tensor:
         return self.logits.argmax(-1)
@@ -70,7 +73,7 @@ class Gaussian(Distribution):
     def __init__(self, mean: Tensor, log_std: Tensor) -> None:
         self.mean, self.log_std = mean, log_std
 
-    def sample(self, generator: Generator) -> Tensor:
+    def sample(self, generator: Generator | None) -> Tensor:
         return self.mean + self.log_std.exp() * torch.empty_like(self.mean).normal_(generator=generator)
 
     def mode(self) -> Tensor:
@@ -90,7 +93,7 @@ class ActionValues(Choice):
     def __init__(self, q: Tensor, legal: Tensor | None, epsilon: float = 0.0, temperature: float = 0.0) -> None:
         self.q, self.legal, self.epsilon, self.temperature = q, legal, epsilon, temperature
 
-    def sample(self, generator: Generator) -> Tensor:
+    def sample(self, generator: Generator | None) -> Tensor:
         noise = torch.rand(*self.q.shape[:-1], 1 + self.q.shape[-1], generator=generator, device=self.q.device)
         scores = self.q + self.temperature * _gumbel_like(self.q, generator) if self.temperature else self.q
         return forbid(noise[..., 1:].where(noise[..., :1] < self.epsilon, scores), self.legal).argmax(-1)
@@ -104,7 +107,7 @@ class ActionValues(Choice):
         return value if self.legal is None else value * self.legal.any(-1)
 
 
-def _gumbel_like(scores: Tensor, generator: Generator) -> Tensor:
+def _gumbel_like(scores: Tensor, generator: Generator | None) -> Tensor:
     """Added to scores, it makes their argmax a sample of their softmax. The floor keeps it finite."""
     return torch.empty_like(scores).uniform_(1e-20, 1.0, generator=generator).log_().neg_().log_().neg_()
 

@@ -1,6 +1,8 @@
 """Action heads: from a network's outputs to a distribution, and from its samples to what the environment takes."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,7 +10,7 @@ from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from lightning_rl.envs.spaces import choice_sizes
-from lightning_rl.errors import InputError
+from lightning_rl.errors import InputError, check_count
 from lightning_rl.networks.distributions import Categorical, Distribution, Gaussian, MultiCategorical, forbid
 
 
@@ -22,8 +24,18 @@ class Head(nn.Module):
         """Members of the action space, from [row, agent, ...] samples."""
         raise NotImplementedError
 
+    def as_vector(self, action: Tensor) -> Tensor:
+        """A sample as the [..., n_outputs] floats that a critic reads: one-hot, or clipped as the environment's is."""
+        raise NotImplementedError
 
-def make_head(space: Space, log_std_init: float = 0.0) -> Head:
+    def relax(self, distribution: Any) -> tuple[Tensor, Tensor]:
+        """A sample as a vector that carries a gradient, and its [...] squared distance from the legal actions."""
+        raise NotImplementedError
+
+
+def make_head(space: Space, log_std_init: float = 0.0, factors: Sequence[int] | None = None) -> Head:
+    if factors is not None:
+        return _FactoredHead(space, factors)
     if isinstance(space, spaces.Discrete):
         return _DiscreteHead(space)
     if isinstance(space, spaces.MultiDiscrete):
@@ -37,7 +49,18 @@ def make_head(space: Space, log_std_init: float = 0.0) -> Head:
     )
 
 
-class _DiscreteHead(Head):
+class _CategoricalHead(Head):
+    def relax(self, distribution: Categorical) -> tuple[Tensor, Tensor]:
+        """Gumbel-softmax (Jang et al. 2017): exactly one-hot going forward, and a softmax going back."""
+        soft = distribution.perturbed(None).softmax(-1)
+        hard = self.as_vector(soft.argmax(-1))
+        return hard + self._flat(soft - soft.detach()), hard.new_zeros(hard.shape[:-1])
+
+    def _flat(self, by_value: Tensor) -> Tensor:
+        return by_value
+
+
+class _DiscreteHead(_CategoricalHead):
     def __init__(self, space: spaces.Discrete) -> None:
         super().__init__()
         self.space, self.n_outputs = space, int(space.n)
@@ -48,8 +71,11 @@ class _DiscreteHead(Head):
     def for_env(self, action: np.ndarray) -> np.ndarray:
         return (action + self.space.start).astype(self.space.dtype, copy=False)
 
+    def as_vector(self, action: Tensor) -> Tensor:
+        return torch.zeros(*action.shape, self.n_outputs, device=action.device).scatter_(-1, action[..., None], 1.0)
 
-class _MultiDiscreteHead(Head):
+
+class _MultiDiscreteHead(_CategoricalHead):
     """Pads each entry's logits to the widest, so that all entries are sampled at once."""
 
     columns: Tensor
@@ -72,9 +98,32 @@ class _MultiDiscreteHead(Head):
     def for_env(self, action: np.ndarray) -> np.ndarray:
         return (action.reshape(*action.shape[:-1], *self.space.shape) + self.space.start).astype(self.space.dtype)
 
+    def as_vector(self, action: Tensor) -> Tensor:
+        vector = torch.zeros(*action.shape[:-1], self.n_outputs, device=action.device)
+        return vector.scatter_(-1, action + self.columns[:, 0], 1.0)
+
+    def _flat(self, by_value: Tensor) -> Tensor:
+        return by_value[..., self.exists]
+
+
+class _FactoredHead(_MultiDiscreteHead):
+    """A Discrete action as independent digits, the lowest first."""
+
+    def __init__(self, space: Space, factors: Sequence[int]) -> None:
+        sizes = [check_count("Each of action_factors", size) for size in factors]
+        if not isinstance(space, spaces.Discrete) or math.prod(sizes) != space.n:
+            raise InputError(f"action_factors {sizes} need Discrete({math.prod(sizes)}) actions, not {space}.")
+        super().__init__(spaces.MultiDiscrete(sizes))
+        self.whole, self.place_values = space, np.cumprod([1, *sizes[:-1]])
+
+    def for_env(self, action: np.ndarray) -> np.ndarray:
+        return (action @ self.place_values + self.whole.start).astype(self.whole.dtype)
+
 
 class _BoxHead(Head):
     """A Gaussian in units where each bounded entry spans [-1, 1], so that it explores a Box of any size or place."""
+
+    limits: Tensor
 
     def __init__(self, space: spaces.Box, log_std_init: float) -> None:
         super().__init__()
@@ -86,6 +135,9 @@ class _BoxHead(Head):
         bounded = np.isfinite(high - low)
         self.radius = np.where(bounded, (high - low) / 2, 1.0)
         self.centre = np.where(bounded, (high + low) / 2, np.fmin(np.fmax(0.0, low + 1), high - 1))
+        limits = np.stack([np.nan_to_num(low, nan=-np.inf), np.nan_to_num(high, nan=np.inf)]) - self.centre
+        limits = (limits / np.where(self.radius > 0, self.radius, 1.0)).reshape(2, -1).clip(-1e30, 1e30)
+        self.register_buffer("limits", torch.from_numpy(limits).float(), persistent=False)
 
     def forward(self, outputs: Tensor, legal: Tensor | None) -> Distribution:
         return Gaussian(outputs, self.log_std)
@@ -95,3 +147,12 @@ class _BoxHead(Head):
         if not np.issubdtype(self.space.dtype, np.floating):
             action = action.round()
         return action.clip(self.space.low, self.space.high).astype(self.space.dtype)
+
+    def as_vector(self, action: Tensor) -> Tensor:
+        return action.clamp(self.limits[0], self.limits[1])
+
+    def relax(self, distribution: Gaussian) -> tuple[Tensor, Tensor]:
+        # The gradient passes the clip, or an action at a bound could never leave it.
+        action = distribution.sample(None)
+        excess = action - self.as_vector(action).detach()
+        return action - excess.detach(), excess.square().sum(-1)

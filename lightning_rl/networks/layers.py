@@ -5,12 +5,45 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
-from torch import nn
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from lightning_rl.errors import check_choice, check_count
 
+LARGE_PRODUCT = 6_000_000
+"""Multiplications, from which oneDNN's kernels pay for their set-up."""
+LARGE_TANH = 12_000
+
+
+class Linear(nn.Linear):
+    """On the CPU, a large product goes through a 1x1 convolution.
+
+    That is torch's one differentiable way to oneDNN, which on AMD processors has twice the speed of its default, MKL.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        n_in, n_out = self.in_features, self.out_features
+        size = input.numel()
+        if size * n_out < LARGE_PRODUCT or min(n_in, n_out) <= 16 or size % (16 * n_in) or not input.is_cpu:
+            return F.linear(input, self.weight, self.bias)
+        images = input.reshape(16, -1, 1, n_in).permute(0, 3, 1, 2)  # torch keeps fewer than 16 from oneDNN
+        outputs = F.conv2d(images, self.weight[..., None, None], self.bias)
+        return outputs.permute(0, 2, 3, 1).reshape(*input.shape[:-1], n_out)
+
+
+class Tanh(nn.Tanh):
+    """On the CPU, torch's sigmoid is up to ten times as fast as its tanh, which pays for three more operations."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        worth_it = input.numel() >= LARGE_TANH or torch.compiler.is_compiling()
+        if worth_it and input.is_cpu and input.dtype == torch.float32:
+            return ((input * 2).sigmoid_() * 2).sub_(1)
+        return input.tanh()
+
+
 Activation = Literal["tanh", "relu", "elu", "silu"]
-ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU, "silu": nn.SiLU}
+ACTIVATIONS = {"tanh": Tanh, "relu": nn.ReLU, "elu": nn.ELU, "silu": nn.SiLU}
 
 
 def mlp(n_in: int, hidden: Sequence[int], n_out: int, activation: Activation, out_gain: float | None) -> nn.Sequential:
@@ -21,7 +54,7 @@ def mlp(n_in: int, hidden: Sequence[int], n_out: int, activation: Activation, ou
     """
     widths = [n_in, *(check_count("Each width in net_arch", width) for width in hidden), n_out]
     nonlinearity = ACTIVATIONS[check_choice("activation", activation, ACTIVATIONS)]
-    linears = [nn.Linear(*pair) for pair in pairwise(widths)]
+    linears = [Linear(*pair) for pair in pairwise(widths)]
     if out_gain is not None:
         for linear in linears:
             nn.init.orthogonal_(linear.weight, out_gain if linear is linears[-1] else math.sqrt(2))

@@ -1,5 +1,6 @@
 """Running statistics of observations and returns. They change only when told to, so evaluation cannot move them."""
 
+import math
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -69,6 +70,13 @@ class ObservationNormalizer(Observer):
         tracked = map_tree(lambda at, leaf: None if at < 0 else leaf, self.index_of_leaf, observation)
         for moments, leaf in zip(self.moments, leaves(tracked), strict=True):
             cast(RunningMoments, moments).update(leaf, valid, ranks.sum)
+
+
+class StateNormalizer(ObservationNormalizer):
+    field = "state"
+
+    def __init__(self, size: int) -> None:
+        super().__init__(spaces.Box(-math.inf, math.inf, (size,)))
 
 
 class RewardScaler(nn.Module):

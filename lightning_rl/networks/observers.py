@@ -21,6 +21,9 @@ class Observer(nn.Module):
     It must end up the same on all ranks. A target network shares the observers of its source.
     """
 
+    field = "observation"
+    """The field of `Batch` that it is shown."""
+
     def observe(self, observation: Tree, valid: Tensor | None, ranks: Peers) -> None:
         """Take in [time, env, agent, ...] observations."""
         raise NotImplementedError

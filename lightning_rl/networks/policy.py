@@ -32,6 +32,8 @@ class Policy(nn.Module):
     """
 
     head: Head
+    central_critic: str | None = None
+    """What a critic knows beyond the agent's own observation: nothing, all `observations`, or the `state`."""
 
     def __init__(
         self,
@@ -59,10 +61,17 @@ class Policy(nn.Module):
         return None if self.memory is None else torch.zeros(n_rows, self.memory.state_size, device=device)
 
     def build_head(
-        self, action_space: Space, net_arch: Sequence[int], activation: Activation, log_std_init: float = 0.0
+        self,
+        action_space: Space,
+        net_arch: Sequence[int],
+        activation: Activation,
+        log_std_init: float = 0.0,
+        factors: Sequence[int] | None = None,
     ) -> int:
         """Returns how many outputs the network must give `scores`."""
-        self.head = make_head(action_space, log_std_init)
+        if factors is not None and (self.masked or self.chooses):
+            raise InputError(f"action_factors cannot be combined with {ACTION_MASK} or {CHOICES}.")
+        self.head = make_head(action_space, log_std_init, factors)
         if not self.chooses:
             return self.head.n_outputs
         if not isinstance(action_space, spaces.Discrete):

@@ -61,6 +61,14 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path} is cut short, damaged, or not a checkpoint of lightning_rl.") from error
 
 
+def load_fitting(module: torch.nn.Module, weights: dict[str, Any], whose: str) -> None:
+    try:
+        module.load_state_dict(weights)
+    except RuntimeError as error:
+        first_cause = str(error).splitlines()[1].strip()
+        raise InputError(f"{whose} do not fit this environment or policy: {first_cause}") from error
+
+
 class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning's own save can leave half a file in place of a good one."""
 

@@ -55,6 +55,13 @@ def rebuild(description: dict[str, Any]) -> Any:
         raise InputError(f"The checkpoint's model cannot be rebuilt. {error}") from error
 
 
+def without_nulls(config: Any) -> Any:
+    """For comparing configs. A new option defaults to null, so one that an earlier release wrote means the same."""
+    if not isinstance(config, dict):
+        return config
+    return {key: without_nulls(value) for key, value in config.items() if value is not None}
+
+
 def unsaved_parts(description: Any) -> list[str]:
     if isinstance(description, dict):
         return [description[UNSAVED]] if UNSAVED in description else unsaved_parts(list(description.values()))

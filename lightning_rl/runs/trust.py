@@ -115,6 +115,8 @@ def _trusted_env(name: str) -> bool:
     """Ids that are registered by now are safe: the caller has imported their code, or it ships with ours."""
     if name.startswith("GymV"):  # Gymnasium's bridges to Gym, which import whatever their arguments name
         return False
+    if own := _trusted_class(name):
+        return hasattr(own, "batch_class")
     return name in gymnasium.registry or name in pettingzoo.parallel_registry or bool(EXTRA_ENV.fullmatch(name))
 
 

@@ -90,7 +90,7 @@ def test_replay_lookaheads_equal_a_plain_loop(n_steps, n_rounds):
         batch = batch._replace(action=np.arange(12 * index, 12 * index + 12).reshape(4, 3, 1))  # names each step
         buffer.add(batch)
         history += zip(*(leaf.ravel() for leaf in batch[2:6]), strict=True)
-    batch, ahead = buffer.sample(500, n_steps, 0.5, np.random.default_rng(0))
+    batch, ahead = buffer.read(buffer.draw((1, 500), np.random.default_rng(0)), n_steps, 0.5)
     assert set(batch.action.ravel()) == set(range(len(history))[-30:])
     for name, *got in zip(*(leaf.ravel() for leaf in (batch.action, *ahead)), strict=True):
         total, discount = 0.0, 1.0

@@ -1,0 +1,27 @@
+# Emergent language: three agents learn to tell each other their goals, and then to keep quiet.
+seed_everything: 0
+trainer:
+  accelerator: auto
+  devices: 1
+model:
+  class_path: lightning_rl.tasks.particles.informative.InformativePPO
+  init_args:
+    env: lightning_rl.tasks.particles.parallel_env
+    env_kwargs: {n_agents: 3, credit: mover}
+    total_timesteps: 640000
+    n_envs: 128
+    n_steps: 25
+    batch_size: 800
+    chunk_length: 25
+    n_epochs: 2
+    learning_rate: {start: 3.0e-3, end: 1.0e-4}
+    gamma: 0.9
+    gae_lambda: 0.7
+    ent_coef: {start: 0.02, end: 0.0}
+    max_grad_norm: 1.0
+    loss_weights:
+      signalling: {start: 0.3, end: 0.0, fraction: 0.1}
+    policy:
+      class_path: lightning_rl.tasks.particles.network.ParticlePolicy
+      init_args: {memory: gru, attention: true}
+    evaluation: {episodes: 2000, validation_episodes: 128, deterministic: false}

@@ -1,0 +1,30 @@
+"""The one hook by which a task adds numbers to a run's results, and figures to its report."""
+
+from collections.abc import Iterator
+from pkgutil import resolve_name
+from typing import Any
+
+from lightning_rl.data.tally import Tally
+
+
+class Study:
+    """An environment names a subclass by its import path, in the attribute `study`."""
+
+    def summarize(self, means: dict[str, Any]) -> dict[str, float]:
+        """More numbers, from the means over some episodes. It runs for every row of metrics, so keep it quick."""
+        return {}
+
+    def measure(self, evaluator: Any) -> dict[str, Any]:
+        """More numbers and curves for the final test, from episodes that the `Evaluator` plays."""
+        return {}
+
+    def figures(self, run: Any) -> Iterator[Any]:
+        """The task's own `Picture`s and `Table`s of a `RecordedRun`."""
+        return iter(())
+
+    def row(self, tally: Tally) -> dict[str, float]:
+        return tally.means() | self.summarize(tally.means() | tally.curves())
+
+
+def study_of(env: Any) -> Study:
+    return resolve_name(env.study)() if env.study else Study()
