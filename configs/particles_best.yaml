@@ -8,19 +8,20 @@ model:
   init_args:
     env: lightning_rl.tasks.particles.parallel_env
     env_kwargs: {n_agents: 3, credit: mover}
-    total_timesteps: 640000
+    total_timesteps: 1600000
+    insight_coef: 0.3
     n_envs: 128
     n_steps: 25
     batch_size: 800
     chunk_length: 25
     n_epochs: 2
-    learning_rate: {start: 3.0e-3, end: 1.0e-4}
+    learning_rate: {start: 2.0e-3, end: 2.0e-4}
     gamma: 0.9
     gae_lambda: 0.7
-    ent_coef: {start: 0.02, end: 0.0}
+    ent_coef: {start: 0.01, end: 0.0, fraction: 0.3}
     max_grad_norm: 1.0
     loss_weights:
-      signalling: {start: 0.3, end: 0.0, fraction: 0.1}
+      signalling: {start: 1.0, end: 0.0, fraction: 0.02}
     policy:
       class_path: lightning_rl.tasks.particles.network.ParticlePolicy
       init_args: {memory: gru, attention: true}

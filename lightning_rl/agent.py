@@ -15,6 +15,7 @@ from lightning_rl.envs.single_agent import SOLE_GROUP
 from lightning_rl.envs.spaces import space_tree, stack_observations
 from lightning_rl.envs.trees import leaves
 from lightning_rl.errors import InputError, RunError
+from lightning_rl.networks.noise import Noise
 from lightning_rl.runs.checkpoint_file import get_state, load_fitting, read_checkpoint
 from lightning_rl.runs.description import rebuild
 from lightning_rl.runs.trust import vetted
@@ -66,7 +67,7 @@ class Agent:
             choice, memory = policy(inputs, policy.blank_memory(1, device) if memory is None else memory, start)
         except (ValueError, TypeError, LookupError, RuntimeError) as error:
             raise InputError(f"predict takes one observation of {observation_space}, but: {error}") from error
-        action = choice.mode() if deterministic else choice.sample(self._generator)
+        action = choice.mode() if deterministic else choice.sample(Noise(self._generator))
         return policy.head.for_env(action.cpu().numpy())[0], memory
 
 

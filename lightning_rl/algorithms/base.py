@@ -12,10 +12,13 @@ from gymnasium import Space
 from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 
+from lightning_rl.algorithms.compiling import compiled, pays_to_compile
+from lightning_rl.algorithms.descent import Stepper, clipped, gradients_of
 from lightning_rl.algorithms.resumable import Resumable
 from lightning_rl.algorithms.schedules import Schedule, as_schedule
 from lightning_rl.data.rounds import Pacing
 from lightning_rl.data.transfer import to_device
+from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError, check_choice, check_number
 from lightning_rl.networks import Batch, Policy
 from lightning_rl.networks.normalizers import RewardScaler
@@ -49,6 +52,7 @@ class Algorithm(Resumable, ABC):
         optimizer_kwargs: Its arguments, other than the rate.
         loss_weights: Factors for the network's own losses, by name. Each is a number or `{start, end, fraction}`.
         initial_weights: A checkpoint whose policies this run starts from. All else starts anew.
+        compile: Run updates through `torch.compile`. By default only long runs of the default perceptrons on the CPU.
     """
 
     fixed_on_resume = (
@@ -60,6 +64,7 @@ class Algorithm(Resumable, ABC):
         "initial_weights",
     )
     steps_per_round: int
+    updates_per_round = 1
 
     def __init__(
         self,
@@ -74,6 +79,7 @@ class Algorithm(Resumable, ABC):
         optimizer_kwargs: dict | None = None,
         loss_weights: dict | None = None,
         initial_weights: str | None = None,
+        compile: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(env, **kwargs)
@@ -93,16 +99,53 @@ class Algorithm(Resumable, ABC):
             for name, network in self.policies.items()
         }
         self.reward_scalers = nn.ModuleList(RewardScaler(self.gamma) for _ in self.groups if normalize_rewards)
+        self.compiles = compile
+        self._dials: dict[str, Any] = {}
+        """The schedules' values for compiled code. One that changes is a tensor, or each value would compile anew."""
         self._logged: list[dict[str, Tensor]] = []
 
     @abstractmethod
     def learn(self, experience: Any) -> None:
         """Update the policies from one round of the dataset."""
 
+    def minibatch_losses(self, minibatch: Any) -> list[Loss]:
+        """The loss of each group, for `update`."""
+        raise NotImplementedError
+
+    def has_moved_enough(self, losses: list[Loss]) -> bool:
+        """Whether to drop this update and the rest of the round's. All ranks must give the same answer."""
+        return False
+
+    def scheduled(self, name: str) -> float:
+        return self._dials[name] if torch.compiler.is_compiling() else super().scheduled(name)
+
     def on_fit_start(self) -> None:
         if self.initial_weights is not None and self._saved is None and not self.clock.env_steps:
             self.start_from(self.initial_weights)
         super().on_fit_start()
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self._stepper, self._differentiate = Stepper(self._optimizer), self._losses_and_gradients
+        self._steps_taken = self.trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
+        compiles = self.compiles
+        if compiles is None and self.device.type == "cpu" and self.trainer.precision == "32-true":
+            n_updates = self.clock.budget / (self.steps_per_round * self.n_envs) * self.updates_per_round
+            compiles = pays_to_compile(n_updates, self.groups.values(), self.policies.values())
+        if compiles:
+            for policy in self.modules():
+                if isinstance(policy, Policy):
+                    policy.modal_modules()  # filling that cache later would compile a second time
+            self._differentiate = compiled(self._losses_and_gradients, self.device)
+            self._dials = {
+                name: line.end if line.start == line.end else torch.zeros((), device=self.device)
+                for name, line in self.schedules.items()
+            }
+            self.notify("The first updates are compiled, which can take a minute.")
+
+    def teardown(self, stage: str) -> None:
+        super().teardown(stage)
+        vars(self).pop("_differentiate", None)  # it cannot be pickled
 
     def start_from(self, path: str) -> None:
         checkpoint = read_checkpoint(path)
@@ -112,10 +155,9 @@ class Algorithm(Resumable, ABC):
         load_fitting(self.networks, own, f"The weights in {path}")
 
     def parameter_groups(self) -> list[Any]:
-        return self._trained
+        return [parameter for parameter in self.parameters() if parameter.requires_grad]
 
     def configure_optimizers(self) -> Optimizer:
-        self._trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
         options = {"lr": self.scheduled("learning_rate"), **self.optimizer_kwargs}
         if "fused" in inspect.signature(self.optimizer_class).parameters and "foreach" not in options:
             options.setdefault("fused", True)
@@ -136,29 +178,53 @@ class Algorithm(Resumable, ABC):
         for experience in rounds:
             for group in self._optimizer.param_groups:
                 group["lr"] = self.scheduled("learning_rate")
+            for name, dial in self._dials.items():
+                if isinstance(dial, Tensor):
+                    dial.fill_(self.scheduled(name))
             self.learn(experience)
             self.clock.env_steps += self.steps_per_round * self.n_envs
             self.prepare_to_act(testing=False)
         self._tally_losses()
         self.clock.train_seconds += time.perf_counter() - started
 
+    def update(self, minibatch: Any) -> bool:
+        """Descend on `minibatch_losses`, unless the policy has moved enough. Says whether it did."""
+        losses, gradients = self._differentiate(minibatch)
+        if self.has_moved_enough(losses):
+            return False
+        self._step(losses, gradients)
+        return True
+
     def descend(self, losses: list[Loss]) -> None:
         """Take one optimiser step on the sum of the groups' losses, with gradients averaged over the ranks."""
-        for parameter in self._trained:
-            parameter.grad = None
-        torch.autograd.backward([loss.total for loss in losses])
-        self.ranks.average_gradients(self._trained)
-        if self.max_grad_norm is not None:
-            nn.utils.clip_grad_norm_(self._trained, self.max_grad_norm, foreach=self.device.type != "mps")
+        self._step(*self._with_gradients(losses))
+
+    def _losses_and_gradients(self, minibatch: Any) -> tuple[list[Loss], list[Any]]:
+        return self._with_gradients(self.minibatch_losses(minibatch))
+
+    def _with_gradients(self, losses: list[Loss]) -> tuple[list[Loss], list[Any]]:
+        gradients = gradients_of([loss.total for loss in losses], self._stepper.parameters)
+        if self.ranks.size == 1:
+            gradients = clipped(gradients, self.max_grad_norm)
+        numbers = [Loss(total.detach(), {name: x.detach() for name, x in logged.items()}) for total, logged in losses]
+        return numbers, gradients
+
+    def _step(self, losses: list[Loss], gradients: list[Any]) -> None:
+        if self.ranks.size > 1:
+            gradients = clipped(self.ranks.mean_gradients(gradients, self._stepper.parameters), self.max_grad_norm)
         # Lightning's wrapper would add a third to a small update, so its count of steps is kept here.
-        self._optimizer.step()
-        self.trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.increment_completed()
-        for loss in losses:
-            self._logged.append({name: value.detach() for name, value in (loss.logged | {"total": loss.total}).items()})
+        self._stepper.step(gradients)
+        self._steps_taken.increment_completed()
+        logged = [loss.logged | {"total": loss.total} for loss in losses]
+        if self._dials and self.device.type == "cuda":  # a CUDA graph writes its next outputs over these
+            logged = map_tree(torch.clone, tuple(logged))
+        self._logged.extend(logged)
 
     def weighted(self, network_losses: dict[str, Tensor]) -> dict[str, Tensor]:
-        named = network_losses.keys() & self.weighted_losses
-        return network_losses | {name: self.scheduled(f"weight/{name}") * network_losses[name] for name in named}
+        return {
+            name: self.scheduled(f"weight/{name}") * loss if name in self.weighted_losses else loss
+            for name, loss in network_losses.items()
+        }
 
     def _tally_losses(self) -> None:
         for name in dict.fromkeys(name for logged in self._logged for name in logged):

@@ -12,6 +12,7 @@ from lightning_rl.data.replay import Lookahead
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.functional import masked_mean, td_loss
 from lightning_rl.networks import Batch, QNetwork
+from lightning_rl.networks.batch import as_rows
 from lightning_rl.networks.policy import acting
 
 
@@ -45,7 +46,7 @@ class DeepQLearning(OffPolicyAlgorithm):
         policy, target = self.policies[group], self.target_policies[group]
         q, network_losses = policy.evaluate(batch)
         with acting([policy, target]):
-            observation = map_tree(lambda leaf: leaf.flatten(0, 2), lookahead.observation)
+            observation = map_tree(as_rows, lookahead.observation)
             following = target.action_values(observation)
             best = (policy.action_values(observation) if self.double_q else following).mode()
             next_value = following.of(best).view_as(q)

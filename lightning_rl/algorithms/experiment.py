@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -46,6 +47,7 @@ class Experiment(Run):
         n_envs: Copies of the environment, over all devices.
         n_workers: Processes on each device that share its copies. With 0 they run in this one.
         share_weights: Give one policy to PettingZoo agents with the same spaces and, but for a number, the same name.
+        vectorized: Train on the environment's own Gymnasium `VectorEnv`. Evaluation still uses separate copies.
         total_timesteps: The budget of environment steps, over all devices. It is rounded up to whole rounds.
         log_interval: Steps between rows of metrics. By default a hundredth of the budget, and 50,000 at most.
         evaluation: How the agent is scored.
@@ -61,6 +63,7 @@ class Experiment(Run):
         n_envs: int = 8,
         n_workers: int = 0,
         share_weights: bool = True,
+        vectorized: bool | None = None,
         total_timesteps: int | float = 100_000,
         log_interval: int | float | None = None,
         evaluation: Evaluation = Evaluation(),  # noqa: B008 (never changed)
@@ -72,7 +75,7 @@ class Experiment(Run):
         if not isinstance(env, str):
             raise InputError(f"env must be an id or an import path, so that a checkpoint can name it, not {env!r}.")
         n_workers = check_count("n_workers", n_workers, low=0)
-        self.recipe = EnvRecipe(env, env_kwargs or {}, env_wrappers, n_workers, share_weights)
+        self.recipe = EnvRecipe(env, env_kwargs or {}, env_wrappers, n_workers, share_weights, bool(vectorized))
         self.n_envs = check_count("n_envs", n_envs, high=MOST_ENVS)
         self.n_threads = check_count("n_threads", n_threads)
         self.clock, self.rows = Clock(check_count("total_timesteps", total_timesteps)), Rows()
@@ -87,24 +90,25 @@ class Experiment(Run):
         """The command line's options for the Trainer, which the config keeps for resuming."""
 
     def build_policies(self, make_policy: Callable[[Space, Space], Policy]) -> None:
-        def build(recipe: EnvRecipe) -> tuple[BatchedEnv, nn.ModuleList]:
-            with isolate_rng(include_cuda=False):
-                env = recipe.probe()
-            with closing(env), torch_threads(self.n_threads):
-                policies = {name: make_policy(*spaces) for name, (_, *spaces) in env.groups.items()}
-                self.connect(policies, env)
-                return env, nn.ModuleList(policies.values())
-
         self._init_args["policy"] = make_policy
-        env, self.networks = build(self.recipe)
+        env, self.networks = self.new_policies(self.recipe)
         self.groups, self.study = env.groups, study_of(env)
         self.policies: dict[str, Any] = dict(zip(self.groups, self.networks, strict=True))
         # Find a bad variant now, not when the training is over.
         for name, changes in self.evaluation.variants.items():
             with isolate_rng(include_cuda=False):
-                _, networks = build(self.recipe.with_kwargs(changes))
+                _, networks = self.new_policies(self.recipe.with_kwargs(changes))
             if _shapes(networks) != _shapes(self.networks):
                 raise InputError(f"The policy does not fit the spaces of evaluation.variants.{name}.")
+
+    def new_policies(self, recipe: EnvRecipe) -> tuple[BatchedEnv, nn.ModuleList]:
+        """Untrained policies, and the closed environment that they were made for."""
+        with isolate_rng(include_cuda=False):
+            env = recipe.probe()
+        with closing(env), torch_threads(self.n_threads):
+            policies = {name: self._init_args["policy"](*spaces) for name, (_, *spaces) in env.groups.items()}
+            self.connect(policies, env)
+            return env, nn.ModuleList(policies.values())
 
     def connect(self, policies: dict[str, Any], env: BatchedEnv) -> None:
         """Build the parts of new policies that depend on the other agents."""
@@ -119,7 +123,10 @@ class Experiment(Run):
 
     def scheduled(self, name: str) -> float:
         """The current value of one of the `schedules`."""
-        return self.schedules[name].at(self.clock.progress)
+        return self.schedules[name].at(self.progress_of(name))
+
+    def progress_of(self, schedule: str) -> float:
+        return self.clock.progress
 
     # Setting up
 
@@ -203,7 +210,8 @@ class Experiment(Run):
 
     def evaluator(self) -> Evaluator:
         self.prepare_to_act(testing=True)
-        return Evaluator(self.evaluation, self.recipe, self.policies, self.n_envs, self.seed, self.device, self.study)
+        recipe = replace(self.recipe, vectorized=False)
+        return Evaluator(self.evaluation, recipe, self.policies, self.n_envs, self.seed, self.device, self.study)
 
     def results(self) -> dict[str, Any]:
         run = {

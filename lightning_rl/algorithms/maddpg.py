@@ -19,11 +19,13 @@ from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError
 from lightning_rl.functional import masked_mean, td_loss
 from lightning_rl.networks import ActorCritic, Batch
+from lightning_rl.networks.batch import as_rows
 from lightning_rl.networks.central import joint_observations, seen_from
+from lightning_rl.networks.noise import Noise
 from lightning_rl.networks.policy import acting
 
 EXCESS_COEF = 0.1
-"""The cost of a Box action's squared distance past its bounds."""
+"""The cost of a saturated softmax, or of a Box action past its bounds."""
 
 
 class MADDPG(OffPolicyAlgorithm):
@@ -77,8 +79,8 @@ class MADDPG(OffPolicyAlgorithm):
         with acting([*self.policies.values(), *self.target_policies.values()]):
             for name, (batch, ahead) in minibatch.items():
                 target, present = self.target_policies[name], 1 if batch.valid is None else batch.valid[..., None]
-                choice, _ = target(map_tree(lambda leaf: leaf.flatten(0, 2), ahead.observation), None, None)
-                action = target.head.as_vector(choice.sample(None)).unflatten(0, batch.start.shape)
+                choice, _ = target(map_tree(as_rows, ahead.observation), None, None)
+                action = target.head.as_vector(choice.sample(Noise())).unflatten(0, batch.start.shape)
                 taken[name] = target.head.as_vector(batch.action) * present
                 following[name] = action * present * (ahead.discount[..., None] > 0)
             now, later = (

@@ -59,6 +59,7 @@ class OffPolicyAlgorithm(Algorithm):
             n_steps=check_count("n_steps", n_steps),
             gamma=self.gamma,
         )
+        self.updates_per_round = self.sampling.minibatches_per_round
         self.target_update_interval = check_count("target_update_interval", target_update_interval)
         self.tau = check_number("tau", tau, 0, 1)
         # Both networks must read an observation in the same way, so they share what does the reading.
@@ -92,7 +93,7 @@ class OffPolicyAlgorithm(Algorithm):
         if since_update + self.steps_per_round * self.n_envs >= self.target_update_interval:
             self.update_targets()
         for minibatch in experience.minibatches:
-            self.descend(self.minibatch_losses(minibatch))
+            self.update(minibatch)
 
     def minibatch_losses(self, minibatch: dict[str, tuple[Batch, Lookahead]]) -> list[Loss]:
         return [
@@ -106,8 +107,7 @@ class OffPolicyAlgorithm(Algorithm):
 
     @torch.no_grad()
     def update_targets(self) -> None:
-        for target, source in zip(self.target_networks.parameters(), self.networks.parameters(), strict=True):
-            target.lerp_(source, self.tau)
+        torch._foreach_lerp_([*self.target_networks.parameters()], [*self.networks.parameters()], self.tau)
         for held, current in zip(self.target_networks.buffers(), self.networks.buffers(), strict=True):
             held.copy_(current)
 

@@ -80,6 +80,8 @@ class OnPolicyAlgorithm(Algorithm):
             )
         self.n_minibatches = math.ceil(rollout_size / batch_size)
         self.chunk_length = self._choose_chunk_length(chunk_length, batch_size)
+        self.updates_per_round = self.n_epochs * self.n_minibatches
+        self._one_pass = self.updates_per_round == 1 and chunk_length in (None, self.steps_per_round)
 
     def _choose_chunk_length(self, given: int | None, batch_size: int) -> int:
         if all(policy.memory is None for policy in self.policies.values()):
@@ -111,10 +113,6 @@ class OnPolicyAlgorithm(Algorithm):
     def loss(self, batch: Batch, prediction: Prediction, targets: Targets) -> Loss:
         """The loss of one group's minibatch. `prediction` is from the current weights, and carries the gradient."""
 
-    def has_moved_enough(self, losses: list[Loss]) -> bool:
-        """Whether to drop this update and the rest of the rollout's. All ranks must give the same answer."""
-        return False
-
     def train_dataloader(self) -> RolloutDataset:
         return RolloutDataset(self.collector, self.pacing())
 
@@ -122,8 +120,12 @@ class OnPolicyAlgorithm(Algorithm):
         self.update_reward_scalers(experience)
         with acting(self.policies.values()):
             seen = self._with_joint_observations(experience)
-            rollouts = {name: (batch, self.targets(name, batch)) for name, batch in seen.items()}
-        self._descend_on(in_chunks(rollouts, self.chunk_length))
+            estimate = self._bootstraps if self._one_pass else self.targets
+            rollouts = {name: (batch, estimate(name, batch)) for name, batch in seen.items()}
+        if self._one_pass:
+            self.update(rollouts)
+        else:
+            self._descend_on(in_chunks(rollouts, self.chunk_length))
         # Only now, so that the policy saw the same inputs in acting and in learning.
         self.update_observers(experience)
 
@@ -142,27 +144,41 @@ class OnPolicyAlgorithm(Algorithm):
     def _descend_on(self, chunks: dict[str, tuple[Batch, Targets]]) -> None:
         for _ in range(self.n_epochs):
             for minibatch in shuffled_minibatches(chunks, self.n_minibatches, self.collector.rng):
-                losses = []
-                for name, (batch, targets) in minibatch.items():
-                    prediction = self.policies[name].evaluate(batch)
-                    losses.append(self.loss(batch, prediction, targets).plus(self.weighted(prediction.losses)))
-                if self.has_moved_enough(losses):
+                if not self.update(minibatch):
                     return
-                self.descend(losses)
+
+    def minibatch_losses(self, minibatch: dict[str, tuple[Batch, Any]]) -> list[Loss]:
+        losses = []
+        for name, (batch, targets) in minibatch.items():
+            prediction = self.policies[name].evaluate(batch)
+            if self._one_pass:  # the weights are still those that acted, so this prediction gives the targets too
+                log_prob = prediction.distribution.log_prob(batch.action).detach()
+                targets = self._targets(name, batch, log_prob, prediction.value.detach(), targets)
+            losses.append(self.loss(batch, prediction, targets).plus(self.weighted(prediction.losses)))
+        return losses
 
     def targets(self, group: str, rollout: Batch) -> Targets:
-        policy = self.policies[group]
-        distribution, value, _ = policy.evaluate(rollout)
-        # The next step's value will do, except at the rollout's end and where a time limit cut an episode.
-        next_value, missing = value.roll(-1, dims=0), rollout.truncated.clone()
+        distribution, value, _ = self.policies[group].evaluate(rollout)
+        return self._targets(
+            group, rollout, distribution.log_prob(rollout.action), value, self._bootstraps(group, rollout)
+        )
+
+    def _bootstraps(self, group: str, rollout: Batch) -> tuple[Tensor, Tensor]:
+        """Where the next step's value will not do, at the rollout's end and at a time limit, and the values there."""
+        policy, missing = self.policies[group], rollout.truncated.clone()
         missing[-1] = True
         where = missing.nonzero(as_tuple=True)
         following = (rollout.next_observation, rollout.next_memory, rollout.next_state)
         observation, memory, state = map_tree(lambda leaf: leaf[where], following)
-        start = torch.zeros_like(missing[where])
-        next_value[where] = policy.value(observation, memory, start, *[state] * bool(policy.central_critic))
-        reward = self.scale_rewards(group, rollout.reward)
+        central = {"state": state} if policy.central_critic else {}
+        values = policy.value(observation, memory, missing.new_zeros(len(where[0])), **central)
+        return missing, torch.zeros_like(rollout.reward).index_put_(where, values)
+
+    def _targets(
+        self, group: str, rollout: Batch, log_prob: Tensor, value: Tensor, bootstraps: tuple[Tensor, Tensor]
+    ) -> Targets:
+        reward, next_value = self.scale_rewards(group, rollout.reward), torch.where(*bootstraps, value.roll(-1, dims=0))
         advantage = generalized_advantages(
             reward, value, next_value, rollout.terminated, rollout.truncated, self.gamma, self.gae_lambda
         )
-        return Targets(distribution.log_prob(rollout.action), advantage, advantage + value)
+        return Targets(log_prob, advantage, advantage + value)

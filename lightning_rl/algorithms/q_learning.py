@@ -14,6 +14,7 @@ from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import check_number
 from lightning_rl.functional import td_loss
 from lightning_rl.networks import Batch, LinearQNetwork, QNetwork
+from lightning_rl.networks.batch import as_rows
 
 
 class QLearning(Algorithm):
@@ -67,13 +68,16 @@ class QLearning(Algorithm):
     def learn(self, experience: dict[str, Batch]) -> None:
         self.update_reward_scalers(experience)
         self.update_observers(experience)
-        self.descend([self.loss(name, step) for name, step in experience.items()])
+        self.update(experience)
+
+    def minibatch_losses(self, minibatch: dict[str, Batch]) -> list[Loss]:
+        return [self.loss(name, step) for name, step in minibatch.items()]
 
     def loss(self, group: str, step: Batch) -> Loss:
         policy = self.policies[group]
         q, network_losses = policy.evaluate(step)
         with torch.no_grad():
-            following = policy.action_values(map_tree(lambda leaf: leaf.flatten(0, 2), step.next_observation))
+            following = policy.action_values(map_tree(as_rows, step.next_observation))
             next_value = following.of(following.mode()).view_as(q)
         reward = self.scale_rewards(group, step.reward)
         td = td_loss(q, reward, self.gamma * ~step.terminated, next_value, step.valid, huber=False)

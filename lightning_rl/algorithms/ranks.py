@@ -35,17 +35,13 @@ class Ranks(NamedTuple):
             distributed.gather_object(value, values or None)
         return values
 
-    def average_gradients(self, parameters: Sequence[Tensor]) -> None:
+    def mean_gradients(self, gradients: Sequence[Tensor | None], parameters: Sequence[Tensor]) -> list[Tensor]:
         """One all-reduce for all. Unlike DDP's hooks, it does not care which parameters a loss has used."""
-        if self.size == 1:
-            return
-        for parameter in parameters:
-            if parameter.grad is None:
-                parameter.grad = torch.zeros_like(parameter)
-        gradients: list[Any] = [parameter.grad for parameter in parameters]
-        flat = self.sum(torch.cat([gradient.flatten() for gradient in gradients])).div_(self.size)
-        for gradient, mean in zip(gradients, flat.split([gradient.numel() for gradient in gradients]), strict=True):
-            gradient.copy_(mean.view_as(gradient))
+        pairs = zip(gradients, parameters, strict=True)
+        own = [torch.zeros_like(parameter) if gradient is None else gradient for gradient, parameter in pairs]
+        flat = self.sum(torch.cat([gradient.flatten() for gradient in own])).div_(self.size)
+        means = zip(own, flat.split([gradient.numel() for gradient in own]), strict=True)
+        return [torch.empty_like(gradient).copy_(mean.view_as(gradient)) for gradient, mean in means]
 
 
 def share_cores_with_gloo() -> None:

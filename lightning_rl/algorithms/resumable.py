@@ -20,7 +20,15 @@ from lightning_rl.runs.run import Clock, Rows
 class Resumable(Experiment):
     """An experiment that continues from a checkpoint exactly as if it had never stopped."""
 
-    fixed_on_resume: tuple[str, ...] = ("env", "env_kwargs", "env_wrappers", "n_envs", "n_workers", "share_weights")
+    fixed_on_resume: tuple[str, ...] = (
+        "env",
+        "env_kwargs",
+        "env_wrappers",
+        "n_envs",
+        "n_workers",
+        "share_weights",
+        "vectorized",
+    )
     """Arguments that the saved state depends on."""
 
     _saved: dict[str, Any] | None = None

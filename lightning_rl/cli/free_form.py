@@ -14,7 +14,8 @@ from omegaconf import OmegaConf
 from lightning_rl.errors import InputError
 
 ENTRY = re.compile(
-    r"--model\.(?:init_args\.)?(env_kwargs|optimizer_kwargs|loss_weights|evaluation\.variants)\.([^=]+)(=.*)?", re.DOTALL
+    r"--model\.(?:init_args\.)?(env_kwargs|optimizer_kwargs|loss_weights|evaluation\.variants)\.([^=]+)(=.*)?",
+    re.DOTALL,
 )
 
 

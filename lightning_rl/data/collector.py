@@ -14,6 +14,7 @@ from lightning_rl.envs import Step
 from lightning_rl.envs.checks import CheckedEnv
 from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.networks import Batch, Policy
+from lightning_rl.networks.noise import Noise
 from lightning_rl.networks.policy import acting
 
 
@@ -43,12 +44,13 @@ class Collector:
         self, env: CheckedEnv, policies: Mapping[str, Policy], seed: np.random.SeedSequence, device: torch.device
     ) -> None:
         self.env, self.policies, self.device = env, policies, device
-        self.episodes = Tally()
+        self.episodes, self._on_cpu = Tally(), device.type == "cpu"
         self.quota = np.full(env.n_envs, np.inf)
         self.episode_limit: int | None = None
         self.keeps_states = any(policy.central_critic == "state" for policy in policies.values())
         self.rng = np.random.default_rng(seed)
-        self._noise = torch.Generator(device)
+        self._generator = torch.Generator(device)
+        self._for_env = {name: policy.head.for_env for name, policy in policies.items()}
         self._states: dict[str, np.ndarray] | None = None
         self.restart()
 
@@ -62,38 +64,35 @@ class Collector:
             memory = self.policies[name].blank_memory(active.size, self.device)
             self._groups[name] = _Agents(observation, active, active, active.copy(), np.zeros(active.shape), memory)
 
-    def _reseed_noise(self) -> None:
+    def _reseed_noise(self, n_steps: int = 1) -> None:
         # A torch generator's state fits only its own kind of device, so the NumPy one is the one that is saved.
-        self._noise.manual_seed(int(self.rng.integers(2**63)))
+        self._generator.manual_seed(int(self.rng.integers(2**63)))
+        shapes_vary = any(policy.chooses for policy in self.policies.values())
+        self._noise = Noise(self._generator, ahead=1 if shapes_vary else n_steps)
 
     def collect(self, n_steps: int) -> dict[str, Batch]:
         """The next steps of each group. The leaves are still NumPy arrays, except for the memory."""
-        self._reseed_noise()
+        self._reseed_noise(n_steps)
         with acting(self.policies.values()):
             steps = [self.step() for _ in range(n_steps)]
         return {name: _stack([step[name] for step in steps]) for name in self._groups}
 
     def step(self, deterministic: bool = False) -> dict[str, Batch]:
         """Act once, inside `acting`. Returns each group's step as arrays without a time axis."""
-        decisions = {name: self._decide(name, agents, deterministic) for name, agents in self._groups.items()}
-        states: Any = self.keeps_states and (self._states or self.env.states())
-        step = self.env.step({name: self.policies[name].head.for_env(decisions[name][0]) for name in decisions})
-        self._states = self.env.states() if states else None
-        records = {}
+        decisions, actions, records = {}, {}, {}
         for name, agents in self._groups.items():
-            (observation, active), reward, terminated, truncated = step.outcomes[name]
+            decisions[name] = action, _ = self._decide(name, agents, deterministic)
+            actions[name] = self._for_env[name](action)
+        states: Any = self.keeps_states and (self._states or self.env.states())
+        step = self.env.step(actions)
+        self._states = self.env.states() if states else None
+        for name, agents in self._groups.items():
+            (observation, active), *feedback = step.outcomes[name]
             action, memory = decisions[name]
-            fields: dict[str, Any] = {
-                "action": action,
-                "reward": reward,
-                "terminated": terminated,
-                "truncated": truncated,
-            }
-            fields |= {"observation": agents.observation, "start": agents.start, "valid": agents.active}
-            if self._states:
-                fields |= {"state": states[name], "next_state": self._states[name]}
-            records[name] = Batch(**fields, next_observation=observation, memory=agents.memory, next_memory=memory)
-            agents.returns += reward
+            central = (states[name], self._states[name]) if self._states else ()
+            flow: Any = (agents.observation, action, *feedback, observation, agents.start, agents.active)
+            records[name] = Batch(*flow, agents.memory, memory, *central)  # type: ignore[call-arg]
+            agents.returns += feedback[0]
             agents.took_part |= agents.active
             agents.start = active > agents.active
             agents.observation, agents.active, agents.memory = observation, active, memory
@@ -105,18 +104,22 @@ class Collector:
         return records
 
     def _decide(self, name: str, agents: _Agents, deterministic: bool) -> tuple[np.ndarray, Tensor | None]:
-        rows = map_tree(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), (agents.observation, agents.start))
-        observation, start = to_device(rows, self.device)
+        observation, start = map_tree(_as_rows, agents.observation), _as_rows(agents.start)
+        if self._on_cpu:
+            observation, start = map_tree(torch.from_numpy, observation), torch.from_numpy(start)
+        else:
+            observation, start = to_device((observation, start), self.device)
         choice, memory = self.policies[name](observation, agents.memory, start)
         action = (choice.mode() if deterministic else choice.sample(self._noise)).cpu().numpy()
-        return action.reshape(*agents.start.shape, *action.shape[1:]), memory
+        return action.reshape(agents.start.shape + action.shape[1:]), memory
 
     def _tally(self, rows: np.ndarray, step: Step) -> None:
         self.quota[rows] -= 1
         returns = np.concatenate([agents.returns[rows] for agents in self._groups.values()], axis=1)
         took_part = np.concatenate([agents.took_part[rows] for agents in self._groups.values()], axis=1)
         self.episodes.add("return", returns.sum(1) / took_part.sum(1))
-        self.episodes.add("length", self._lengths[rows])
+        if "length" not in step.metrics:
+            self.episodes.add("length", self._lengths[rows])
         if self.episode_limit is not None:
             self.episodes.add("cut_short", ~step.done[rows])
         for name, values in step.metrics.items():
@@ -160,11 +163,22 @@ def _copy_to_host(leaf: np.ndarray | Tensor) -> np.ndarray:
     return (leaf.cpu().numpy() if isinstance(leaf, Tensor) else leaf).copy()
 
 
+def _as_rows(leaf: np.ndarray) -> Any:
+    return leaf.reshape((-1, *leaf.shape[2:]))
+
+
 def _stack(records: list[Any]) -> Batch:
-    steps = map_tree(lambda *arrays: np.array(arrays), records[0]._replace(memory=None, next_memory=None), *records[1:])
-    batch = steps._replace(reward=steps.reward.astype(np.float32), valid=None if steps.valid.all() else steps.valid)
-    if records[0].memory is None:
-        return batch
-    memory = torch.stack([*(record.memory for record in records), records[-1].next_memory])
-    memory = memory.unflatten(1, steps.start.shape[1:])
-    return batch._replace(memory=memory[:-1], next_memory=memory[1:])
+    columns: Any = Batch(*zip(*records, strict=True))
+    steps = {
+        field: map_tree(lambda *arrays: np.array(arrays), *column)
+        for field, column in zip(Batch._fields, columns, strict=True)
+        if column[0] is not None and not field.endswith("memory")
+    }
+    steps["reward"], steps["valid"] = (
+        steps["reward"].astype(np.float32),
+        None if steps["valid"].all() else steps["valid"],
+    )
+    if columns.memory[0] is not None:
+        memory = torch.stack([*columns.memory, columns.next_memory[-1]]).unflatten(1, steps["start"].shape[1:])
+        steps |= {"memory": memory[:-1], "next_memory": memory[1:]}
+    return Batch(**steps)

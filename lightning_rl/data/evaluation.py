@@ -62,7 +62,7 @@ class Evaluator:
         seed = seed_sequence(self.seed, Purpose.VALIDATION)
         # A young greedy policy often walks in circles. Without a time limit, that would take longer than the training.
         limit = min(self.settings.episode_limit, max(10 * usual_length, 1_000))
-        with self._episodes(self.recipe, self.settings.validation_episodes, limit, seed) as (tally, _):
+        with self.episodes(self.recipe, self.settings.validation_episodes, limit, seed) as (tally, _):
             return {f"val/{name}": mean for name, mean in self.study.row(tally).items()}
 
     def test(self) -> dict[str, dict[str, Any]]:
@@ -72,7 +72,7 @@ class Evaluator:
         for prefix, changes in [("test", {}), *variants]:
             seed = seed_sequence(self.seed, Purpose.TEST, *prefix.encode())
             recipe = self.recipe.with_kwargs(changes)
-            with self._episodes(recipe, self.settings.episodes, self.settings.episode_limit, seed) as (tally, env):
+            with self.episodes(recipe, self.settings.episodes, self.settings.episode_limit, seed) as (tally, env):
                 figures = env.report(self.study.row(tally) | tally.curves())
             if prefix == "test":
                 figures |= self.study.measure(self)
@@ -91,7 +91,7 @@ class Evaluator:
                 yield Collector(env, self.policies, seed, self.device)
 
     @contextmanager
-    def _episodes(
+    def episodes(
         self, recipe: EnvRecipe, count: float, limit: float, seed: SeedSequence
     ) -> Iterator[tuple[Tally, BatchedEnv]]:
         with self.collecting(recipe, min(self.n_envs, int(count)), seed) as collector:

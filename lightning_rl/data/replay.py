@@ -8,12 +8,10 @@ from torch import Tensor
 
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.rounds import Pacing, RoundDataset
-from lightning_rl.data.transfer import split_tree, to_device
+from lightning_rl.data.transfer import BYTES_AT_ONCE, split_tree, to_device
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import RunError
 from lightning_rl.networks import Batch
-
-BYTES_PER_READ = 2**20
 
 
 class Lookahead(NamedTuple):
@@ -45,9 +43,12 @@ class ReplayBuffer:
                 self._steps = map_tree(lambda leaf: np.zeros((self.capacity, *leaf.shape[1:]), leaf.dtype), steps)
             except MemoryError as error:
                 raise RunError(f"The replay buffer does not fit in memory. Lower buffer_size. {error}") from error
-        times = (self.n_added + np.arange(len(steps.start))) % self.capacity
+            self.bytes_per_step = sum(leaf[0, 0].nbytes for leaf in leaves(steps))
+        first, count = self.n_added % self.capacity, len(steps.start)
+        wraps = first + count > self.capacity
+        times = np.arange(first, first + count) % self.capacity if wraps else slice(first, first + count)
         map_tree(lambda ring, leaf: ring.__setitem__(times, leaf), self._steps, steps)
-        self.n_added += len(times)
+        self.n_added += count
 
     def draw(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
         """Uniform places. A place is the same moment of the same copy in every group's buffer."""
@@ -77,10 +78,6 @@ class ReplayBuffer:
         discount = np.where(terminated, 0.0, gamma**taken).astype(np.float32)
         batch = batch._replace(valid=None) if batch.valid.all() else batch
         return batch, Lookahead(reward, discount, observation, state)  # type: ignore[arg-type]
-
-    @property
-    def bytes_per_step(self) -> int:
-        return sum(ring[0, 0].nbytes for ring in leaves(self._steps))
 
     def cut_episodes(self) -> None:
         """Mark the newest step as truncated, because what is added next belongs to other episodes."""
@@ -136,7 +133,7 @@ class ReplayDataset(RoundDataset[ReplayRound]):
         if any(buffer.n_added < warm_up for buffer in buffers):
             return
         # Several minibatches are read and sent at once, since the cost is in the calls.
-        at_once = max(BYTES_PER_READ // (size * sum(buffer.bytes_per_step for buffer in buffers)), 1)
+        at_once = max(BYTES_AT_ONCE // (size * sum(buffer.bytes_per_step for buffer in buffers)), 1)
         for first in range(0, n_minibatches, at_once):
             places = next(iter(buffers)).draw((min(at_once, n_minibatches - first), size), self.collector.rng)
             samples = {name: buffer.read(places, n_steps, gamma) for name, buffer in self.buffers.items()}

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lightning_rl.data.rounds import RoundDataset
-from lightning_rl.data.transfer import to_device
+from lightning_rl.data.transfer import BYTES_AT_ONCE, split_tree, to_device
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.networks import Batch
 
@@ -35,5 +35,9 @@ def shuffled_minibatches(chunks: Tree, n_minibatches: int, rng: np.random.Genera
         return
     example = next(leaves(chunks))
     order = torch.from_numpy(rng.permutation(example.shape[1])).to(example.device)
-    for hand in order.tensor_split(n_minibatches):
-        yield map_tree(lambda leaf, hand=hand: leaf.index_select(1, hand), chunks)
+    sizes = [len(hand) for hand in order.tensor_split(n_minibatches)]
+    # Small minibatches are gathered several at a time, since the cost is in the calls.
+    at_once = max(BYTES_AT_ONCE * n_minibatches // sum(leaf.nbytes for leaf in leaves(chunks)), 1)
+    groups = [sizes[first : first + at_once] for first in range(0, n_minibatches, at_once)]
+    for hands, picked in zip(groups, order.split(list(map(sum, groups))), strict=True):
+        yield from split_tree(map_tree(lambda leaf, picked=picked: leaf.index_select(1, picked), chunks), hands, dim=1)

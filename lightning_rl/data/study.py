@@ -18,6 +18,10 @@ class Study:
         """More numbers and curves for the final test, from episodes that the `Evaluator` plays."""
         return {}
 
+    def published(self, env: Any) -> dict[str, float]:
+        """Returns that others have reported for this environment, by name. A report draws them as lines."""
+        return {}
+
     def figures(self, run: Any) -> Iterator[Any]:
         """The task's own `Picture`s and `Table`s of a `RecordedRun`."""
         return iter(())

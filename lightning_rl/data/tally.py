@@ -1,5 +1,6 @@
 """Means of named figures, kept as sums so that they merge over ranks and take constant memory."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,6 +14,11 @@ class Tally:
 
     def add(self, name: str, values: np.ndarray) -> None:
         """Count [n] or [n, k] values, leaving out the NaNs."""
+        if values.shape == (1,):  # a lone episode is the usual case, and NumPy's calls would cost more than its steps
+            value = float(values[0])
+            sums = (0.0, 0.0, 0.0) if math.isnan(value) else (1.0, value, value * value)
+            self.sums[name] = np.add(self.sums.get(name, 0), sums)
+            return
         known = ~np.isnan(values)
         values = np.where(known, values, 0).astype(np.float64)
         self.sums[name] = self.sums.get(name, 0) + np.array([known.sum(0), values.sum(0), (values * values).sum(0)])

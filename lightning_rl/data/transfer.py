@@ -9,6 +9,8 @@ from torch import Tensor
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 
 ALIGNMENT = 8
+BYTES_AT_ONCE = 2**20
+"""How much of several minibatches is gathered together."""
 
 
 def to_device(tree: Tree, device: torch.device) -> Tree:

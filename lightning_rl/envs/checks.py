@@ -1,5 +1,6 @@
 """Stop a run at the first bad output of its environment, before that reaches a loss or a checkpoint."""
 
+import math
 import traceback
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,8 @@ def explain(error: Exception) -> str:
 def _check_array(what: str, array: np.ndarray, leading: tuple[int, ...], shape: tuple[int, ...] = ()) -> None:
     if array.shape != leading + shape:
         raise RunError(f"its {what} has shape {array.shape[len(leading) :]}, but should have shape {shape}")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
+    # The sum of squares is the quickest test, but it can also overflow.
+    if array.dtype.kind == "f" and not math.isfinite(np.vdot(array, array)) and not np.isfinite(array).all():
         raise RunError(f"its {what} holds NaN or infinity")
 
 
@@ -67,10 +69,12 @@ class CheckedEnv(BatchWrapper):
         self.steps += self.n_envs
         try:
             step = self.env.step(actions)
-            for name, outcome in step.outcomes.items():
-                for field in ("reward", "terminated", "truncated"):
-                    _check_array(field, getattr(outcome, field), outcome.view.active.shape)
-                self._check_view(name, outcome.view, self.n_envs, ended=step.done)
+            for name, (view, reward, terminated, truncated) in step.outcomes.items():
+                _check_array("reward", reward, leading := view.active.shape)
+                if not terminated.shape == truncated.shape == leading:
+                    _check_array("terminated", terminated, leading)
+                    _check_array("truncated", truncated, leading)
+                self._check_view(name, view, self.n_envs, step.done)
         except Exception as error:
             if not all(np.isfinite(action).all() for action in actions.values()):
                 raise RunError("The agent's actions hold NaN: training diverged. Lower learning_rate.") from error
@@ -88,7 +92,10 @@ class CheckedEnv(BatchWrapper):
 
     def _check_view(self, name: str, view: View, n_rows: int, ended: np.ndarray | bool) -> None:
         leading = (n_rows, len(self.groups[name].agents))
-        map_tree(lambda space, array: self._check_leaf(space, array, leading), self._layouts[name], view.observation)
+        if type(layout := self._layouts[name]) is spaces.Box:
+            _check_array("observation", view.observation, leading, layout.shape)
+        else:
+            map_tree(lambda space, array: self._check_leaf(space, array, leading), layout, view.observation)
         if name in self._masked:
             must_act = view.active & ~np.reshape(ended, (-1, 1))
             check_legal_action(self.groups[name].action_space, View(view.observation, must_act))

@@ -4,6 +4,7 @@ import pickle
 import random
 from abc import abstractmethod
 from collections.abc import Sequence
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,8 @@ class Copies(BatchedEnv):
         self.n_envs = len(simulators)
         self._seeders = [np.random.default_rng(row) for row in range(self.n_envs)]
         self._episode_seeds = np.zeros(self.n_envs, np.int64)
-        self._ages = np.zeros(self.n_envs, np.int64)
-        self._reward_sums = np.zeros(self.n_envs)
+        self._n_steps, self._began_at = 0, np.zeros(self.n_envs, np.int64)
+        self._reward_sums = [0.0] * self.n_envs
         self._recent_actions: list[dict[str, np.ndarray]] = []
         self._latest: list[Any] = [None] * self.n_envs
 
@@ -38,8 +39,11 @@ class Copies(BatchedEnv):
         """Reset one simulator. Returns a tuple that `_views` understands."""
 
     @abstractmethod
-    def _step_copy(self, row: int, actions: dict[str, np.ndarray]) -> tuple[Any, ...]:
-        """Step one simulator with its row of the actions. Returns a tuple that `_views` and `_step` understand."""
+    def _step_copies(self, rows: slice, actions: dict[str, np.ndarray]) -> list[tuple[Any, ...]]:
+        """Step some simulators with their rows of the actions. Returns tuples that `_views` and `_step` understand."""
+
+    @abstractmethod
+    def _total_reward(self, result: tuple[Any, ...]) -> float: ...
 
     @abstractmethod
     def _views(self, results: Sequence[tuple[Any, ...]]) -> dict[str, View]: ...
@@ -50,31 +54,35 @@ class Copies(BatchedEnv):
     def seed(self, seeds: np.ndarray) -> None:
         self._seeders = [np.random.default_rng(seed) for seed in seeds]
 
+    @property
+    def _ages(self) -> np.ndarray:
+        return self._n_steps - self._began_at
+
     def reset(self, rows: np.ndarray) -> dict[str, View]:
-        for row in rows:
-            self._episode_seeds[row], self._ages[row] = self._seeders[row].integers(2**31), 0
-            self._reward_sums[row] = 0.0
-            self._latest[row] = self._reset_copy(row, int(self._episode_seeds[row]))
+        for row in rows.tolist():
+            self._episode_seeds[row] = seed = int(self._seeders[row].integers(2**31))
+            self._began_at[row], self._reward_sums[row] = self._n_steps, 0.0
+            self._latest[row] = self._reset_copy(row, seed)
         del self._recent_actions[: max(len(self._recent_actions) - self._ages.max(), 0)]
-        return self._views([self._latest[row] for row in rows])
+        return self._views([self._latest[row] for row in rows.tolist()])
 
     def step(self, actions: dict[str, np.ndarray]) -> Step:
         if len(self._recent_actions) == LONGEST_REPLAY:
             self._recent_actions.clear()
         # A copy, because some simulators clip their action in place.
         self._recent_actions.append({name: action.copy() for name, action in actions.items()})
-        self._ages += 1
-        self._latest = [self._step_copy(row, actions) for row in range(self.n_envs)]
+        self._n_steps += 1
+        self._latest = self._step_copies(slice(None), actions)
         step = self._step(self._latest)
-        self._reward_sums += _total_reward(step)
+        self._reward_sums = list(map(add, self._reward_sums, map(self._total_reward, self._latest)))
         return step
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "seeders": [seeder.bit_generator.state for seeder in self._seeders],
             "episode_seeds": self._episode_seeds.copy(),
-            "ages": self._ages.copy(),
-            "reward_sums": self._reward_sums.copy(),
+            "ages": self._ages,
+            "reward_sums": np.array(self._reward_sums),
             "actions": {name: np.array([step[name] for step in self._recent_actions]) for name in self.groups},
             "views": list(leaves(self._views(self._latest))),
         }
@@ -82,37 +90,33 @@ class Copies(BatchedEnv):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for seeder, seeder_state in zip(self._seeders, state["seeders"], strict=True):
             seeder.bit_generator.state = seeder_state
-        self._episode_seeds, self._ages = state["episode_seeds"].copy(), state["ages"].copy()
+        self._episode_seeds, self._began_at = state["episode_seeds"].copy(), self._n_steps - state["ages"]
         steps = zip(*state["actions"].values(), strict=True)
         self._recent_actions = [dict(zip(state["actions"], step, strict=True)) for step in steps]
         if self._ages.max() > len(self._recent_actions):
             raise CannotRestore(f"an episode is longer than {LONGEST_REPLAY:,} steps")
         global_states = _global_generator_states()
         try:
-            self._reward_sums = np.array([self._replay(row) for row in range(self.n_envs)])
+            self._reward_sums = [self._replay(row) for row in range(self.n_envs)]
         except Exception as error:  # off its old path, a simulator may well reject an old action
             raise CannotRestore(f"playing an episode's actions again raised {error!r}") from error
         if _global_generator_states() != global_states:
             raise CannotRestore("it draws from the global generator of random or NumPy, not from its own seed")
         if not all(map(np.array_equal, leaves(self._views(self._latest)), state["views"])):
             raise CannotRestore("the same seed and actions led to another observation")
-        if not np.array_equal(self._reward_sums, state["reward_sums"]):
+        if not np.allclose(self._reward_sums, state["reward_sums"], rtol=1e-12, atol=1e-12):
             raise CannotRestore("the same seed and actions led to other rewards")
 
     def _replay(self, row: int) -> float:
         self._latest[row], reward_sum = self._reset_copy(row, int(self._episode_seeds[row])), 0.0
         for actions in self._recent_actions[len(self._recent_actions) - self._ages[row] :]:
-            self._latest[row] = self._step_copy(row, map_tree(np.copy, actions))
-            reward_sum += _total_reward(self._step([self._latest[row]]))[0]
+            (self._latest[row],) = self._step_copies(slice(row, row + 1), map_tree(np.copy, actions))
+            reward_sum += self._total_reward(self._latest[row])
         return reward_sum
 
     def close(self) -> None:
         for simulator in self.simulators:
             simulator.close()
-
-
-def _total_reward(step: Step) -> Any:
-    return sum(outcome.reward.reshape(len(step.done), -1).sum(1) for outcome in step.outcomes.values())
 
 
 def _global_generator_states() -> bytes:

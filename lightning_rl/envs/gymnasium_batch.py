@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 
 from lightning_rl.envs.copies import Copies, success_in
-from lightning_rl.envs.protocol import Step, View
-from lightning_rl.envs.single_agent import SOLE_GROUP, sole_group, sole_step, sole_view
+from lightning_rl.envs.protocol import Outcome, Step, View
+from lightning_rl.envs.single_agent import SOLE_GROUP, sole_group, sole_step, sole_view, with_agent_axis
 from lightning_rl.envs.spaces import space_tree, stack_observations
 
 
@@ -18,6 +18,9 @@ class GymnasiumBatch(Copies):
         self.groups = sole_group(simulators[0].observation_space, simulators[0].action_space)
         self._layout = space_tree(simulators[0].observation_space)
         self.study = getattr(simulators[0].unwrapped, "study", None)
+        # Most steps end nothing, and these spare them four new arrays.
+        self._everyone, self._no_one = np.ones((self.n_envs, 1), bool), np.zeros((self.n_envs, 1), bool)
+        self._none_done = self._no_one[:, 0]
 
     def report(self, means: dict[str, Any]) -> dict[str, Any]:
         own_report = getattr(self.simulators[0].unwrapped, "report_means", None)
@@ -27,8 +30,12 @@ class GymnasiumBatch(Copies):
         observation, info = self.simulators[row].reset(seed=seed)
         return observation, info
 
-    def _step_copy(self, row: int, actions: dict[str, np.ndarray]) -> tuple[Any, ...]:
-        return self.simulators[row].step(actions[SOLE_GROUP][row, 0])
+    def _step_copies(self, rows: slice, actions: dict[str, np.ndarray]) -> list[tuple[Any, ...]]:
+        pairs = zip(self.simulators[rows], actions[SOLE_GROUP][rows, 0], strict=True)
+        return [simulator.step(action) for simulator, action in pairs]
+
+    def _total_reward(self, result: tuple[Any, ...]) -> float:
+        return float(result[1])
 
     def _views(self, results: Sequence[tuple[Any, ...]]) -> dict[str, View]:
         observation = stack_observations(self._layout, [result[0] for result in results])
@@ -36,11 +43,11 @@ class GymnasiumBatch(Copies):
 
     def _step(self, results: Sequence[tuple[Any, ...]]) -> Step:
         observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
-        ended = any(terminated) or any(truncated)
+        observation, reward = stack_observations(self._layout, observations), np.array(rewards, np.float64)
+        if not (any(terminated) or any(truncated)):
+            view = View(with_agent_axis(observation), self._everyone)
+            return Step({SOLE_GROUP: Outcome(view, reward[:, None], self._no_one, self._no_one)}, self._none_done, {})
+        success = np.array([success_in(info) if info else np.nan for info in infos])
         return sole_step(
-            stack_observations(self._layout, observations),
-            np.array(rewards, np.float64),
-            np.array(terminated, bool),
-            np.array(truncated, bool),
-            {"success": np.array([success_in(info) if info else np.nan for info in infos])} if ended else {},
+            observation, reward, np.array(terminated, bool), np.array(truncated, bool), {"success": success}
         )

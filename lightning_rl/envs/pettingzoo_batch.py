@@ -52,6 +52,12 @@ class PettingZooBatch(Copies):
         observations, _ = self.simulators[row].reset(seed=seed)
         return observations, set(self.simulators[row].agents)
 
+    def _step_copies(self, rows: slice, actions: dict[str, np.ndarray]) -> list[tuple[Any, ...]]:
+        return [self._step_copy(row, actions) for row in range(self.n_envs)[rows]]
+
+    def _total_reward(self, result: tuple[Any, ...]) -> float:
+        return sum(float(reward) for agent, reward in result[2].items() if agent in self._seats)
+
     def _step_copy(self, row: int, actions: dict[str, np.ndarray]) -> tuple[Any, ...]:
         simulator = self.simulators[row]
         moves = {agent: actions[self._seats[agent][0]][row, self._seats[agent][1]] for agent in simulator.agents}

@@ -19,6 +19,7 @@ from lightning_rl.envs.many_agents import SeparateAgents
 from lightning_rl.envs.pettingzoo_batch import PettingZooBatch
 from lightning_rl.envs.protocol import BatchedEnv
 from lightning_rl.envs.subprocesses import SubprocessBatch
+from lightning_rl.envs.vector_batch import VectorBatch
 from lightning_rl.errors import InputError, suggestion
 
 
@@ -31,6 +32,7 @@ class EnvRecipe:
     wrappers: Sequence[Any] = ()
     n_workers: int = 0
     share_weights: bool = True
+    vectorized: bool = False
 
     def with_kwargs(self, changes: dict[str, Any]) -> "EnvRecipe":
         return replace(self, kwargs=self.kwargs | changes)
@@ -66,6 +68,10 @@ class EnvRecipe:
             raise InputError(f"Cannot make the environment {self.name}: {reason}") from error
 
     def _make_here(self, source: EnvSpec | Callable[..., Any], n_envs: int) -> BatchedEnv:
+        if self.vectorized:
+            if not getattr(source, "vector_entry_point", None) or self.wrappers:
+                raise InputError("vectorized needs a Gymnasium id with a vector_entry_point, and no env_wrappers.")
+            return VectorBatch(gymnasium.make_vec(self.name, n_envs, "vector_entry_point", **self.kwargs))
         creator, defaults = _creator(source), getattr(source, "kwargs", {})
         time_limit = self.kwargs.get("max_episode_steps", getattr(source, "max_episode_steps", None))
         if hasattr(creator, "batch_class") and not self.wrappers and time_limit is None:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from copy import deepcopy
+from operator import itemgetter
 from typing import Any, ClassVar
 
 import gymnasium
@@ -19,8 +20,12 @@ def sole_group(observation_space: Space, action_space: Space) -> dict[str, Group
     return {SOLE_GROUP: Group((SOLE_GROUP,), observation_space, action_space)}
 
 
+def with_agent_axis(observation: Tree) -> Tree:
+    return map_tree(itemgetter((slice(None), None)), observation)
+
+
 def sole_view(observation: Tree, n_envs: int) -> View:
-    return View(map_tree(lambda leaf: leaf[:, None], observation), np.ones((n_envs, 1), bool))
+    return View(with_agent_axis(observation), np.ones((n_envs, 1), bool))
 
 
 def sole_step(

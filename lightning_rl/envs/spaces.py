@@ -1,6 +1,7 @@
 """How values of Gymnasium spaces are laid out in arrays."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,10 @@ def space_tree(space: Space) -> Tree:
     return space
 
 
-def storage_dtype(space: Space) -> np.dtype:
+@cache
+def storage_dtype(given: Any) -> np.dtype:
     """A type that every torch device computes with. Bytes stay bytes, which keeps images small."""
-    dtype = np.dtype(space.dtype)
+    dtype = np.dtype(given)
     if dtype.kind == "f":
         return np.dtype(np.float32)
     return dtype if dtype.itemsize == 1 else np.dtype(np.int64)
@@ -42,14 +44,15 @@ def stack_observations(layout: Tree, observations: Sequence[Any]) -> Tree:
 
 
 def _stack_leaf(space: Space, *values: Any) -> np.ndarray:
-    if not isinstance(space, ARRAY_SPACES):
+    if space.shape is None:  # text, which is quicker to tell by this than by its class
         return np.array(text_ids(space, values))
     try:
         given = np.array(values)
     except ValueError:
         odd = next((np.shape(value) for value in values if np.shape(value) != space.shape), None)
         raise RunError(f"its observation has shape {odd}, but should have shape {space.shape}") from None
-    dtype = storage_dtype(space)
+    if given.dtype is (dtype := storage_dtype(space.dtype)):
+        return given
     if given.dtype.kind == "f" and dtype.kind != "f" and not (given == given.round()).all():
         raise RunError(f"its observation holds NaN or fractions, but {space} holds whole numbers")
     return given.astype(dtype, copy=False)

@@ -28,3 +28,8 @@ class Batch(NamedTuple):
     state: Tensor | None = None
     """What a central critic knows before the step, as a vector for each agent. No actor may read it."""
     next_state: Tensor | None = None
+
+
+def as_rows(leaf: Tensor) -> Tensor:
+    """From [time, env, agent, ...] to the [row, ...] that networks take."""
+    return leaf.flatten(0, 2)

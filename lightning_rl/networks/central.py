@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from lightning_rl.envs.trees import Tree, leaves, map_tree
+from lightning_rl.networks.batch import as_rows
 from lightning_rl.networks.policy import Policy
 
 
@@ -25,6 +26,6 @@ def joint_observations(policies: Mapping[str, Policy], observations: Mapping[str
     """All agents' [time, env, agent, ...] observations, each as its own policy encodes it, for each central critic."""
     encoded = {}
     for name, observation in observations.items():
-        rows = map_tree(lambda leaf: leaf.flatten(0, 2), observation)
+        rows = map_tree(as_rows, observation)
         encoded[name] = policies[name].encode(rows).float().unflatten(0, next(leaves(observation)).shape[:3])
     return {name: seen_from(name, encoded) for name in encoded}

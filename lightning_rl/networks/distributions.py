@@ -2,10 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 
-import torch
-from torch import Generator, Tensor
+from torch import Tensor
+
+from lightning_rl.networks.noise import Noise, negative_gumbel, normal, uniform
 
 FORBIDDEN = -1e30
 """The score of an illegal action. Minus infinity would make the entropy NaN."""
@@ -15,7 +15,7 @@ class Choice(ABC):
     """A way to choose actions, with or without chance."""
 
     @abstractmethod
-    def sample(self, generator: Generator | None) -> Tensor: ...
+    def sample(self, noise: Noise) -> Tensor: ...
 
     @abstractmethod
     def mode(self) -> Tensor: ...
@@ -36,16 +36,22 @@ class Categorical(Distribution):
 
     def __init__(self, logits: Tensor) -> None:
         self.logits = logits
+        self._log_probs: Tensor | None = None
 
-    @cached_property
+    @property
     def log_probs(self) -> Tensor:
+        if self._log_probs is None:  # `cached_property` takes a lock, which `torch.compile` cannot follow
+            self._log_probs = self._log_softmax()
+        return self._log_probs
+
+    def _log_softmax(self) -> Tensor:
         return self.logits.log_softmax(-1)
 
-    def perturbed(self, generator: Generator | None) -> Tensor:
-        return self.logits + _gumbel_like(self.logits, generator)
+    def perturbed(self, noise: Noise) -> Tensor:
+        return self.logits - noise.draw(negative_gumbel, self.logits, self.logits.shape)
 
-    def sample(self, generator: Generator | None) -> Tensor:
-        return self.perturbed(generator).argmax(-1)
+    def sample(self, noise: Noise) -> Tensor:
+        return self.perturbed(noise).argmax(-1)
 
     def mode(self) -> Tensor:
         return self.logits.argmax(-1)
@@ -60,6 +66,10 @@ class Categorical(Distribution):
 class MultiCategorical(Categorical):
     """[..., entry, value] logits of independent entries."""
 
+    def _log_softmax(self) -> Tensor:
+        # Torch's CPU softmax is vectorised along a short axis only if that axis is not the last.
+        return self.logits.movedim(-1, 0).log_softmax(0).movedim(0, -1)
+
     def log_prob(self, action: Tensor) -> Tensor:
         return super().log_prob(action).sum(-1)
 
@@ -73,8 +83,8 @@ class Gaussian(Distribution):
     def __init__(self, mean: Tensor, log_std: Tensor) -> None:
         self.mean, self.log_std = mean, log_std
 
-    def sample(self, generator: Generator | None) -> Tensor:
-        return self.mean + self.log_std.exp() * torch.empty_like(self.mean).normal_(generator=generator)
+    def sample(self, noise: Noise) -> Tensor:
+        return self.mean + self.log_std.exp() * noise.draw(normal, self.mean, self.mean.shape)
 
     def mode(self) -> Tensor:
         return self.mean
@@ -93,10 +103,12 @@ class ActionValues(Choice):
     def __init__(self, q: Tensor, legal: Tensor | None, epsilon: float = 0.0, temperature: float = 0.0) -> None:
         self.q, self.legal, self.epsilon, self.temperature = q, legal, epsilon, temperature
 
-    def sample(self, generator: Generator | None) -> Tensor:
-        noise = torch.rand(*self.q.shape[:-1], 1 + self.q.shape[-1], generator=generator, device=self.q.device)
-        scores = self.q + self.temperature * _gumbel_like(self.q, generator) if self.temperature else self.q
-        return forbid(noise[..., 1:].where(noise[..., :1] < self.epsilon, scores), self.legal).argmax(-1)
+    def sample(self, noise: Noise) -> Tensor:
+        scores, (*rows, n_actions) = self.q, self.q.shape
+        explores, at_random = noise.draw(uniform, scores, (*rows, 1 + n_actions)).split_with_sizes((1, n_actions), -1)
+        if self.temperature:
+            scores = scores - self.temperature * noise.draw(negative_gumbel, scores, scores.shape)
+        return forbid(at_random.where(explores < self.epsilon, scores), self.legal).argmax(-1)
 
     def mode(self) -> Tensor:
         return forbid(self.q, self.legal).argmax(-1)
@@ -105,11 +117,6 @@ class ActionValues(Choice):
         """The value of one action a row. A state with no legal action has the value 0."""
         value = self.q.gather(-1, action.unsqueeze(-1)).squeeze(-1)
         return value if self.legal is None else value * self.legal.any(-1)
-
-
-def _gumbel_like(scores: Tensor, generator: Generator | None) -> Tensor:
-    """Added to scores, it makes their argmax a sample of their softmax. The floor keeps it finite."""
-    return torch.empty_like(scores).uniform_(1e-20, 1.0, generator=generator).log_().neg_().log_().neg_()
 
 
 def forbid(scores: Tensor, legal: Tensor | None) -> Tensor:

@@ -50,12 +50,12 @@ class SpaceEncoder(Encoder):
             else _leaf_encoder(space, image_features)
             for place, space in enumerate(leaves(self.layout))
         ]
-        self.parts = nn.ModuleList(parts)
+        self.parts, self._first = nn.ModuleList(parts), parts[:1]  # a plain list is far quicker to reach into
         self.n_features = sum(part.n_features for part in parts)
 
     def forward(self, observation: Tree) -> Tensor:
         if isinstance(observation, Tensor):
-            return next(iter(self.parts)).forward(observation)
+            return self._first[0].forward(observation)
         tensors = _in_space_order(self.layout, observation)
         return torch.cat([part(leaf) for part, leaf in zip(self.parts, tensors, strict=True)], dim=1)
 
@@ -99,7 +99,7 @@ class _Vector(Encoder):
         self.n_features = math.prod(space.shape or ())
 
     def forward(self, observation: Tensor) -> Tensor:
-        return observation.reshape(len(observation), -1).float()
+        return (observation if observation.ndim == 2 else observation.reshape(len(observation), -1)).float()
 
 
 class _Text(Encoder):

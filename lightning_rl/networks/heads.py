@@ -11,7 +11,11 @@ from torch import Tensor, nn
 
 from lightning_rl.envs.spaces import choice_sizes
 from lightning_rl.errors import InputError, check_count
-from lightning_rl.networks.distributions import Categorical, Distribution, Gaussian, MultiCategorical, forbid
+from lightning_rl.networks.distributions import FORBIDDEN, Categorical, Distribution, Gaussian, MultiCategorical, forbid
+from lightning_rl.networks.noise import Noise
+
+MOST_SURPRISE = 7.0
+"""In nats. A softmax that gives a legal action less chance than this passes too little gradient to change its mind."""
 
 
 class Head(nn.Module):
@@ -29,7 +33,7 @@ class Head(nn.Module):
         raise NotImplementedError
 
     def relax(self, distribution: Any) -> tuple[Tensor, Tensor]:
-        """A sample as a vector that carries a gradient, and its [...] squared distance from the legal actions."""
+        """A sample as a vector that carries a gradient, and [...] how far it has strayed to where gradients die."""
         raise NotImplementedError
 
 
@@ -52,9 +56,11 @@ def make_head(space: Space, log_std_init: float = 0.0, factors: Sequence[int] | 
 class _CategoricalHead(Head):
     def relax(self, distribution: Categorical) -> tuple[Tensor, Tensor]:
         """Gumbel-softmax (Jang et al. 2017): exactly one-hot going forward, and a softmax going back."""
-        soft = distribution.perturbed(None).softmax(-1)
+        soft = distribution.perturbed(Noise()).softmax(-1)
         hard = self.as_vector(soft.argmax(-1))
-        return hard + self._flat(soft - soft.detach()), hard.new_zeros(hard.shape[:-1])
+        surprise = -distribution.log_probs
+        excess = (surprise - MOST_SURPRISE).where((surprise > MOST_SURPRISE) & (surprise < -FORBIDDEN / 100), 0.0)
+        return hard + self._flat(soft - soft.detach()), self._flat(excess).square().mean(-1)
 
     def _flat(self, by_value: Tensor) -> Tensor:
         return by_value
@@ -69,7 +75,7 @@ class _DiscreteHead(_CategoricalHead):
         return Categorical(forbid(outputs, legal))
 
     def for_env(self, action: np.ndarray) -> np.ndarray:
-        return (action + self.space.start).astype(self.space.dtype, copy=False)
+        return (action + self.space.start if self.space.start else action).astype(self.space.dtype, copy=False)
 
     def as_vector(self, action: Tensor) -> Tensor:
         return torch.zeros(*action.shape, self.n_outputs, device=action.device).scatter_(-1, action[..., None], 1.0)
@@ -153,6 +159,6 @@ class _BoxHead(Head):
 
     def relax(self, distribution: Gaussian) -> tuple[Tensor, Tensor]:
         # The gradient passes the clip, or an action at a bound could never leave it.
-        action = distribution.sample(None)
+        action = distribution.sample(Noise())
         excess = action - self.as_vector(action).detach()
         return action - excess.detach(), excess.square().sum(-1)

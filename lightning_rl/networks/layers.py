@@ -23,8 +23,7 @@ class Linear(nn.Linear):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        n_in, n_out = self.in_features, self.out_features
-        size = input.numel()
+        n_in, n_out, size = self.in_features, self.out_features, input.numel()
         if size * n_out < LARGE_PRODUCT or min(n_in, n_out) <= 16 or size % (16 * n_in) or not input.is_cpu:
             return F.linear(input, self.weight, self.bias)
         images = input.reshape(16, -1, 1, n_in).permute(0, 3, 1, 2)  # torch keeps fewer than 16 from oneDNN
@@ -40,6 +39,14 @@ class Tanh(nn.Tanh):
         if worth_it and input.is_cpu and input.dtype == torch.float32:
             return ((input * 2).sigmoid_() * 2).sub_(1)
         return input.tanh()
+
+
+class Perceptron(nn.Sequential):
+    def forward(self, input: Tensor) -> Tensor:
+        for layer in self:
+            # For a few rows, `Module.__call__` costs as much as the layer, and without hooks it does nothing.
+            input = layer(input) if layer._forward_hooks or layer._forward_pre_hooks else layer.forward(input)
+        return input
 
 
 Activation = Literal["tanh", "relu", "elu", "silu"]
@@ -59,4 +66,4 @@ def mlp(n_in: int, hidden: Sequence[int], n_out: int, activation: Activation, ou
         for linear in linears:
             nn.init.orthogonal_(linear.weight, out_gain if linear is linears[-1] else math.sqrt(2))
             nn.init.zeros_(linear.bias)
-    return nn.Sequential(*(layer for linear in linears[:-1] for layer in (linear, nonlinearity())), linears[-1])
+    return Perceptron(*(layer for linear in linears[:-1] for layer in (linear, nonlinearity())), linears[-1])

@@ -11,14 +11,16 @@ from lightning_rl.envs.spaces import ACTION_MASK, has_action_mask
 from lightning_rl.envs.text import CHOICES, has_choices
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import InputError
-from lightning_rl.networks.batch import Batch
+from lightning_rl.networks.batch import Batch, as_rows
 from lightning_rl.networks.distributions import Choice
 from lightning_rl.networks.encoders import Encoder, SpaceEncoder
 from lightning_rl.networks.heads import Head, make_head
 from lightning_rl.networks.layers import Activation
 from lightning_rl.networks.memory import Memory
 from lightning_rl.networks.normalizers import ObservationNormalizer
-from lightning_rl.networks.text import ChoiceScorer, TextOptions
+from lightning_rl.networks.text import ChoiceScorer, SentenceEncoder, TextOptions
+
+PLAIN_LAYERS = (nn.Identity, nn.Linear, nn.Conv2d, nn.Flatten, nn.ReLU, nn.ELU, nn.SiLU)
 
 
 class Policy(nn.Module):
@@ -32,6 +34,7 @@ class Policy(nn.Module):
     """
 
     head: Head
+    _modal: list[nn.Module] | None = None
     central_critic: str | None = None
     """What a critic knows beyond the agent's own observation: nothing, all `observations`, or the `state`."""
 
@@ -56,6 +59,12 @@ class Policy(nn.Module):
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Choice, Tensor | None]:
         """One step for [row, ...] agents: how each would choose, and its next memory."""
         raise NotImplementedError
+
+    def modal_modules(self) -> list[nn.Module]:
+        """Those that `acting` must switch. Walking and switching all would cost as much as a small forward pass."""
+        if self._modal is None:
+            self._modal = [module for module in self.modules() if _is_modal(module)]
+        return self._modal
 
     def blank_memory(self, n_rows: int, device: torch.device) -> Tensor | None:
         return None if self.memory is None else torch.zeros(n_rows, self.memory.state_size, device=device)
@@ -97,12 +106,14 @@ class Policy(nn.Module):
 
     def batch_features(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """Many steps: [time * env * agent, n] features, computed through time, and the encoder's own losses."""
-        rows = map_tree(lambda leaf: leaf.flatten(0, 2), batch)
-        if self.normalizer is not None:
-            rows = rows._replace(
-                observation=self.normalizer(rows.observation), next_observation=self.normalizer(rows.next_observation)
-            )
-        features, losses = self.encoder.forward_with_losses(rows)
+        if type(self.encoder).forward_with_losses is Encoder.forward_with_losses:  # it reads only the observation
+            features, losses = self.encode(map_tree(as_rows, batch.observation)), {}
+        else:
+            rows = map_tree(as_rows, batch)
+            if self.normalizer is not None:
+                seen = {field: self.normalizer(getattr(rows, field)) for field in ("observation", "next_observation")}
+                rows = rows._replace(**seen)
+            features, losses = self.encoder.forward_with_losses(rows)
         if self.memory is not None and batch.memory is not None:
             start = batch.start.flatten(1)
             features = self.memory.unroll(features.view(*start.shape, -1), batch.memory[0].flatten(0, 1), start)
@@ -113,13 +124,19 @@ class Policy(nn.Module):
 @contextmanager
 def acting(policies: Iterable[Policy]) -> Iterator[None]:
     """No gradients, and no dropout or batch statistics."""
-    # `train` and `eval` go through `Module.__setattr__`, which is slow beside a round of a few steps.
-    training = [vars(module) for policy in policies for module in policy.modules() if module.training]
-    for attributes in training:
-        attributes["training"] = False
+    training = [module for policy in policies for module in policy.modal_modules() if module.training]
+    for module in training:
+        module.training = False
     try:
         with torch.no_grad():
             yield
     finally:
-        for attributes in training:
-            attributes["training"] = True
+        for module in training:
+            module.training = True
+
+
+def _is_modal(module: nn.Module) -> bool:
+    """Whether a module might behave otherwise in training. Any that is not known here might."""
+    kind = type(module)
+    known = kind.__module__.startswith("lightning_rl.") or kind in (nn.Sequential, nn.ModuleList, *PLAIN_LAYERS)
+    return not known or isinstance(module, SentenceEncoder)

@@ -46,11 +46,11 @@ class QNetwork(Policy):
         self.layers: nn.Module = mlp(self.encoder.n_features, net_arch, n_outputs, activation, out_gain=None)
 
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[ActionValues, None]:
-        return self.action_values(observation), None
+        return ActionValues(*self._q(self.encode(observation), observation), self.epsilon, self.temperature), None
 
     def action_values(self, observation: Tree) -> ActionValues:
-        """For [row, ...] observations."""
-        return ActionValues(*self._q(self.encode(observation), observation), self.epsilon, self.temperature)
+        """For [row, ...] observations, with no exploration."""
+        return ActionValues(*self._q(self.encode(observation), observation))
 
     def evaluate(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """The [time, env, agent] values of the actions taken, and the encoder's own losses."""

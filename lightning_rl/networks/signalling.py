@@ -4,8 +4,9 @@ from typing import Any
 
 import torch
 from gymnasium import Space, spaces
-from torch import Tensor
+from torch import Tensor, nn
 
+from lightning_rl.envs.spaces import choice_sizes
 from lightning_rl.errors import InputError, check_count
 from lightning_rl.functional import mutual_information
 from lightning_rl.networks.actor_critic import ActorCritic
@@ -13,6 +14,8 @@ from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.distributions import Distribution, MultiCategorical
 
 MOST_TOPIC_ENTRIES = 62
+DISUSE_COEF = 0.1
+"""Keeps every symbol in use. Otherwise two topics can settle on one symbol, with no gradient left to part them."""
 
 
 class Signaller(ActorCritic):
@@ -34,11 +37,19 @@ class Signaller(ActorCritic):
             raise InputError("Signaller needs action_factors, or MultiDiscrete actions. The last is the symbol.")
         check_count("The length of topic", len(topic), high=MOST_TOPIC_ENTRIES)
         self.topic = [check_count("Each entry of topic", entry, 0, observation_space.shape[0] - 1) for entry in topic]
+        self.start_with_a_bias()
+
+    def start_with_a_bias(self) -> None:
+        """Mutual information has no gradient where all symbols are equally likely, so they start at random odds."""
+        n_symbols = int(choice_sizes(self.head.space)[-1])  # type: ignore[arg-type]
+        nn.init.orthogonal_(self.actor[-1].weight[-n_symbols:])  # type: ignore[index]
 
     def decide(self, batch: Batch) -> tuple[Distribution, Tensor, dict[str, Tensor]]:
         distribution, features, losses = super().decide(batch)
         assert isinstance(distribution, MultiCategorical)
         bits = batch.observation[..., self.topic] > 0.5
         topic = (bits << torch.arange(len(self.topic), device=bits.device)).sum(-1)
-        information = mutual_information(distribution.logits[..., -1, :].softmax(-1), topic, batch.valid)
-        return distribution, features, losses | {"signalling": -information}
+        chances = distribution.log_probs[..., -1, :].exp()
+        disuse = -(chances.flatten(0, 2).mean(0) + 1e-12).log().mean()
+        loss = DISUSE_COEF * disuse - mutual_information(chances, topic, batch.valid)
+        return distribution, features, losses | {"signalling": loss}

@@ -7,6 +7,7 @@ from lightning_rl.networks import ActorCritic, SpaceEncoder
 from lightning_rl.networks.distributions import ActionValues, Categorical, Gaussian, MultiCategorical
 from lightning_rl.networks.heads import make_head
 from lightning_rl.networks.memory import Memory
+from lightning_rl.networks.noise import Noise
 from lightning_rl.networks.normalizers import RunningMoments
 
 
@@ -21,7 +22,7 @@ def test_distributions_agree_with_torch():
         (MultiCategorical(outputs), theirs.Independent(theirs.Categorical(logits=outputs), 1)),
         (Gaussian(outputs, log_std), theirs.Independent(theirs.Normal(outputs, log_std.exp()), 1)),
     ]:
-        action = ours.sample(generator())
+        action = ours.sample(Noise(generator()))
         torch.testing.assert_close(ours.log_prob(action), peer.log_prob(action))
         torch.testing.assert_close(ours.entropy(), peer.entropy())
         torch.testing.assert_close(ours.mode(), peer.mode)
@@ -29,7 +30,7 @@ def test_distributions_agree_with_torch():
 
 def test_samples_follow_their_probabilities():
     def frequencies(choice):
-        return (choice.sample(generator()).bincount(minlength=4) / 100_000).tolist()
+        return (choice.sample(Noise(generator())).bincount(minlength=4) / 100_000).tolist()
 
     chances = torch.tensor([0.1, 0.2, 0.3, 0.4]).expand(100_000, 4)
     assert frequencies(Categorical(chances.log())) == pytest.approx([0.1, 0.2, 0.3, 0.4], abs=0.005)
@@ -44,7 +45,7 @@ def test_masks_hold_with_many_actions(space):
     legal[:, [1, 500]] = True
     outputs = (100 * torch.randn(1000, 992)).requires_grad_()
     distribution = make_head(space)(outputs, legal)
-    action = distribution.sample(generator()).view(1000, -1)
+    action = distribution.sample(Noise(generator())).view(1000, -1)
     assert legal.gather(1, action + torch.tensor([0, 2][: action.shape[1]])).all()
     distribution.entropy().sum().backward()
     assert distribution.entropy().isfinite().all()

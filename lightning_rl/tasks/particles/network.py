@@ -37,7 +37,7 @@ class SightEncoder(Encoder):
             return self.layers(observation)
         velocity, helped, landmarks, others, obstacles = self.sight.split(observation)
         read = self.each_other(torch.cat([others, helped[:, None].expand(-1, others.shape[1], -1)], dim=-1))
-        heard = (read[..., :1].softmax(1) * read[..., 1:]).sum(1)
+        heard = (read[..., 0].T.softmax(0).T[..., None] * read[..., 1:]).sum(1)
         return self.layers(torch.cat([velocity, helped, landmarks.flatten(1), obstacles, heard], dim=1))
 
 
@@ -87,6 +87,7 @@ class ParticlePolicy(Signaller):
         self.forecast = Linear(width, self._foreseen(torch.zeros(1, *sight.shape)).shape[1]) if future else None
         self.n_features = self._extend(torch.zeros(1, width), torch.zeros(1, *sight.shape))[0].shape[1]
         self.actor = mlp(self.n_features, net_arch, self.head.n_outputs, "relu", out_gain=0.01)
+        self.start_with_a_bias()
 
     def _foreseen(self, observation: Tensor) -> Tensor:
         if not self.attention:
@@ -98,7 +99,8 @@ class ParticlePolicy(Signaller):
         """The [row, landmark] logarithms of the chance that each is the agent's own goal."""
         assert self.guess is not None
         liking = self.guess(features[:, : self.guess.in_features]).float()
-        return (self.sight.split(observation).landmarks[..., 2:] * liking[:, None]).sum(-1).log_softmax(-1)
+        scores = (self.sight.split(observation).landmarks[..., 2:] * liking[:, None]).sum(-1)
+        return scores.T.log_softmax(0).T  # along the last axis, so short a softmax is several times slower
 
     def _extend(self, features: Tensor, observation: Tensor) -> tuple[Tensor, Any, Any]:
         """What the actor reads, and on the way the beliefs and the forecast."""

@@ -120,7 +120,10 @@ def summarize(
         now = later = 0.0
         for agent in range(n_agents):
             row, goal = state[env, agent], goals[env, agent]
-            row[0], row[1] = landmarks[env, goal, 0] - places[env, agent, 0], landmarks[env, goal, 1] - places[env, agent, 1]
+            row[0], row[1] = (
+                landmarks[env, goal, 0] - places[env, agent, 0],
+                landmarks[env, goal, 1] - places[env, agent, 1],
+            )
             row[2], row[3] = speeds[env, agent, 0], speeds[env, agent, 1]
             row[4], row[N_SUMMARIES + goal] = np.sqrt(row[0] ** 2 + row[1] ** 2), 1
             now += row[4]

@@ -1,4 +1,54 @@
+"""The language analysis, as it appears in results and reports."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from lightning_rl.data.evaluation import Evaluator
 from lightning_rl.data.study import Study
+from lightning_rl.tasks.particles.corpus import Corpus, shuffled_return
+
+LEAST_USE = 0.01
+"""A symbol is in the vocabulary if agents say it in this share of their episodes. Sampling says each now and then."""
+
+PUBLISHED = {
+    "MADDPG": (-9.1, -10.6, -12.1),
+    "PPO": (-15.3, -15.7, -15.4),
+    "GRU": (-8.4, -9.6, -13.8),
+    "future state": (-7.1, -8.2, -11.9),
+    "attention": (-9.2, -9.1, -9.1),
+}
+"""Bramhecha's returns with 2, 3 and 4 agents, four landmarks and ten symbols."""
+
+
 class LanguageStudy(Study):
-    def summarize(self, means):
-        return {"vocabulary": float(sum(s>=0.01 for s in means["symbol_use"]))} if "symbol_use" in means else {}
+    def summarize(self, means: dict[str, Any]) -> dict[str, float]:
+        return {"vocabulary": sum(use >= LEAST_USE for use in means["symbol_use"])} if "symbol_use" in means else {}
+
+    def measure(self, evaluator: Evaluator) -> dict[str, Any]:
+        if evaluator.recipe.wrappers:
+            return {}
+        corpus = Corpus(evaluator)
+        figures: dict[str, Any] = corpus.speaking() | {
+            "causal_influence_bits": corpus.causal_influence(),
+            "shuffled/return": shuffled_return(evaluator),
+            "speaking_at_step": (corpus.said > 0).mean((0, 1)).tolist(),
+        }
+        figures |= {f"bits_of_{name}_at_step": corpus.bits_at_step(name) for name in corpus.attributes}
+        for kind in np.unique(corpus.topics):
+            counts = np.bincount(corpus.said[corpus.topics == kind, 0], minlength=corpus.world.vocabulary)
+            figures[f"first_symbol_for_kind_{kind}"] = (counts / counts.sum()).tolist()
+        return {f"language/{name}": figure for name, figure in figures.items()}
+
+    def published(self, env: Any) -> dict[str, float]:
+        while hasattr(env, "env"):
+            env = env.env
+        if (getattr(env, "n_landmarks", None), getattr(env, "vocabulary", None)) != (4, 10) or env.n_agents > 4:
+            return {}
+        return {"best published": max(returns[env.n_agents - 2] for returns in PUBLISHED.values())}
+
+    def figures(self, run: Any) -> Iterator[Any]:
+        from lightning_rl.tasks.particles.figures import language_figures  # training needs no matplotlib
+
+        return language_figures(run)

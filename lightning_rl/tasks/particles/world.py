@@ -74,7 +74,9 @@ class ParticleWorld(BatchedEnv):
             raise InputError(f"landmark_sizes must be a list of 1 to {MOST_SIZES} radii, not {sizes!r}.")
         self.n_colours, n_sizes = check_count("n_colours", n_colours, 1, MOST_LANDMARKS), len(sizes)
         self.kind_size_index, self.kind_colour = np.divmod(np.arange(self.n_colours * n_sizes), self.n_colours)
-        self.radii = np.array([check_number("Each of landmark_sizes", size, 0, 1) for size in sizes])[self.kind_size_index]
+        self.radii = np.array([check_number("Each of landmark_sizes", size, 0, 1) for size in sizes])[
+            self.kind_size_index
+        ]
         size_column = self.n_colours + self.kind_size_index if n_sizes > 1 else self.kind_colour
         self.kind_columns = np.stack([self.kind_colour, size_column], axis=1)
         self.held_out = self.kind_colour == self.kind_size_index
@@ -88,7 +90,10 @@ class ParticleWorld(BatchedEnv):
         agents = (n_envs, self.n_agents)
         self.places, self.speeds = np.zeros((*agents, 2)), np.zeros((*agents, 2))
         self.symbols, self.helped, self.goals = (np.zeros(agents, np.int64) for _ in range(3))
-        self.landmarks, self.obstacles = np.zeros((n_envs, self.n_landmarks, 2)), np.zeros((n_envs, self.n_obstacles, 2))
+        self.landmarks, self.obstacles = (
+            np.zeros((n_envs, self.n_landmarks, 2)),
+            np.zeros((n_envs, self.n_obstacles, 2)),
+        )
         self.kinds, self.ages = np.zeros((n_envs, self.n_landmarks), np.int64), np.zeros(n_envs, np.int64)
         self.said = np.zeros((EPISODE_STEPS, *agents), np.uint8)
 
@@ -102,7 +107,9 @@ class ParticleWorld(BatchedEnv):
         self.speeds[rows], self.symbols[rows], self.ages[rows] = 0, 0, 0
         cycle = rng.random((n_rows, self.n_agents)).argsort(1)
         self.helped[rows[:, None], cycle] = np.roll(cycle, -1, axis=1)
-        lots = rng.random((n_rows, len(self.radii))) + {"all": 0, "train": 1, "held_out": -1}[self.split] * self.held_out
+        lots = (
+            rng.random((n_rows, len(self.radii))) + {"all": 0, "train": 1, "held_out": -1}[self.split] * self.held_out
+        )
         self.kinds[rows] = kinds = np.sort(lots.argsort(1)[:, : self.n_landmarks])
         lots = rng.random((n_rows, self.n_agents, self.n_landmarks))
         self.goals[rows] = (lots + self.held_out[kinds][:, None] if self.split == "held_out" else lots).argmax(-1)
@@ -131,9 +138,12 @@ class ParticleWorld(BatchedEnv):
             "symbol_use": used.reshape(self.n_envs, self.n_agents, -1).mean(1),
         }
 
+    def heard(self) -> np.ndarray:
+        return self.symbols
+
     def _view(self, rows: np.ndarray) -> View:
         observation = np.zeros((len(rows), self.n_agents, *self.sight.shape), np.float32)
-        agents = (self.places, self.speeds, self.symbols, self.helped, self.goals)
+        agents = (self.places, self.speeds, self.heard(), self.helped, self.goals)
         scenery = (self.landmarks, self.kinds, self.obstacles, self.obstacle_size)
         physics.observe(rows, *agents, *scenery, self.kind_columns, self.vocabulary, observation)
         return View(observation, np.ones(observation.shape[:2], bool))

@@ -1,0 +1,1 @@
+"""The code behind `scripts/benchmark`. It is not part of the package."""

@@ -1,0 +1,25 @@
+"""The stopwatch's hold on a run of this library."""
+
+from typing import Any, ClassVar
+
+from pytorch_lightning import Callback
+
+from lightning_rl.data.tally import Tally
+
+
+class Timed(Callback):
+    watch: ClassVar[Any]
+    returns: ClassVar[Tally]
+    updates: ClassVar[int]
+
+    def on_train_start(self, trainer: Any, model: Any) -> None:
+        self.tallies: list[Tally] = []
+
+    def on_train_batch_end(self, trainer: Any, model: Any, *_: Any) -> None:
+        self.watch.tick(model.clock.env_steps)
+        if not self.tallies or self.tallies[-1] is not model.collector.episodes:  # each row of metrics has a new one
+            self.tallies.append(model.collector.episodes)
+
+    def on_train_end(self, trainer: Any, model: Any) -> None:
+        self.watch.stop(model.clock.env_steps)
+        Timed.returns, Timed.updates = Tally.merged(self.tallies), trainer.global_step

@@ -1,0 +1,28 @@
+# Emergent language with silence and one symbol, so that meaning moves into timing.
+seed_everything: 0
+trainer:
+  accelerator: auto
+  devices: 1
+model:
+  class_path: lightning_rl.tasks.particles.informative.InformativePPO
+  init_args:
+    env: lightning_rl.tasks.particles.parallel_env
+    env_kwargs: {n_agents: 3, vocabulary: 2, symbol_cost: 0.01, credit: mover}
+    total_timesteps: 960000
+    insight_coef: {start: 3.0, end: 0.3}
+    n_envs: 128
+    n_steps: 25
+    batch_size: 800
+    chunk_length: 25
+    n_epochs: 2
+    learning_rate: {start: 2.0e-3, end: 2.0e-4}
+    gamma: 0.9
+    gae_lambda: 0.7
+    ent_coef: {start: 0.01, end: 0.0, fraction: 0.8}
+    max_grad_norm: 1.0
+    loss_weights:
+      signalling: 0
+    policy:
+      class_path: lightning_rl.tasks.particles.network.ParticlePolicy
+      init_args: {memory: gru, attention: true}
+    evaluation: {episodes: 2000, validation_episodes: 128, deterministic: false}

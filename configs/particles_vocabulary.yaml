@@ -1,0 +1,27 @@
+# Emergent language: how many of ten symbols two agents keep, for three landmarks.
+seed_everything: 0
+trainer:
+  accelerator: auto
+  devices: 1
+model:
+  class_path: lightning_rl.PPO
+  init_args:
+    env: lightning_rl.tasks.particles.parallel_env
+    env_kwargs: {n_agents: 2, n_landmarks: 3, credit: mover}
+    total_timesteps: 960000
+    n_envs: 128
+    n_steps: 25
+    batch_size: 800
+    chunk_length: 25
+    n_epochs: 2
+    learning_rate: {start: 2.0e-3, end: 2.0e-4}
+    gamma: 0.9
+    gae_lambda: 0.7
+    ent_coef: {start: 0.01, end: 0.0, fraction: 0.3}
+    max_grad_norm: 1.0
+    loss_weights:
+      signalling: {start: 1.0, end: 0.0, fraction: 0.05}
+    policy:
+      class_path: lightning_rl.tasks.particles.network.ParticlePolicy
+      init_args: {memory: gru, future: true}
+    evaluation: {episodes: 2000, validation_episodes: 128, deterministic: false}
