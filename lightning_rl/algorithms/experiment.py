@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -53,6 +53,8 @@ class Experiment(Run):
         evaluation: How the agent is scored.
         n_threads: Torch's threads. Small networks are fastest on one.
     """
+
+    collector_class: ClassVar[type[Collector]] = Collector
 
     def __init__(
         self,
@@ -165,7 +167,7 @@ class Experiment(Run):
         seed_global_generators(seed)
         env = self.recipe.make(self.ranks.share_size(self.n_envs))
         self._while_running.callback(env.close)
-        self.collector, self.losses = Collector(env, self.policies, seed, self.device), Tally()
+        self.collector, self.losses = self.collector_class(env, self.policies, seed, self.device), Tally()
 
     def on_train_start(self) -> None:
         self.prepare_to_act(testing=False)

@@ -83,13 +83,12 @@ class Collector:
         for name, agents in self._groups.items():
             decisions[name] = action, _ = self._decide(name, agents, deterministic)
             actions[name] = self._for_env[name](action)
-        states: Any = self.keeps_states and (self._states or self.env.states())
-        step = self.env.step(actions)
-        self._states = self.env.states() if states else None
+        states: Any = self.keeps_states and self.states()
+        step, self._states = self.env.step(actions), None
         for name, agents in self._groups.items():
             (observation, active), *feedback = step.outcomes[name]
             action, memory = decisions[name]
-            central = (states[name], self._states[name]) if self._states else ()
+            central = (states[name], self.states()[name]) if states else ()
             flow: Any = (agents.observation, action, *feedback, observation, agents.start, agents.active)
             records[name] = Batch(*flow, agents.memory, memory, *central)  # type: ignore[call-arg]
             agents.returns += feedback[0]
@@ -102,6 +101,11 @@ class Collector:
             self._tally(rows[self.quota[rows] > 0], step)
             self._reset(rows)
         return records
+
+    def states(self) -> Any:
+        """The environment's, now."""
+        self._states = self._states or self.env.states()
+        return self._states
 
     def _decide(self, name: str, agents: _Agents, deterministic: bool) -> tuple[np.ndarray, Tensor | None]:
         observation, start = map_tree(_as_rows, agents.observation), _as_rows(agents.start)

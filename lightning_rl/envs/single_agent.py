@@ -82,6 +82,7 @@ class BatchOfOne(gymnasium.Env):
     def __init__(self, render_mode: str | None = None, **kwargs: Any) -> None:
         self.render_mode = render_mode
         self.batch: SingleAgentBatch = self.batch_class(1, **kwargs)
+        self.study = self.batch.study
         _, self.observation_space, self.action_space = self.batch.groups[SOLE_GROUP]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:

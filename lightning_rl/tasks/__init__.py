@@ -7,6 +7,8 @@ for _id, _entry_point in {
     "BabaExternal-v0": "baba.role_task:ExternalEnv",
     "BabaInternal-v0": "baba.role_task:InternalEnv",
     "BabaMixed-v0": "baba.role_task:MixedEnv",
+    "BabaLevel-v0": "baba.level_task:LevelEnv",
+    "BabaRules-v0": "baba.rule_task:RulesEnv",
     "Cups-v0": "bandits.kinds:CupsEnv",
     "Bandit-v0": "bandits.kinds:BanditEnv",
     "HomeWorld-v0": "home_world.env:HomeWorld",

@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 from numba import njit
 
-from lightning_rl.tasks.baba.engine import FIRST_NAME, FIRST_PROPERTY, IS, KIND, OBJECTS, X, Y, read_rules
+from lightning_rl.tasks.baba.engine import FIRST_NAME, FIRST_PROPERTY, IS, KIND, OBJECTS, Board, X, Y, read_rules
 
 N_KINDS = 5
 N_ROLES = 3
@@ -49,7 +49,7 @@ def _place(things: np.ndarray, slot: int, kind: int, x: int, y: int) -> bool:
 
 @njit(cache=True)
 def deal_levels(
-    rng: np.random.Generator, triples: np.ndarray, size: int, rows: np.ndarray, things: np.ndarray, rules: np.ndarray
+    rng: np.random.Generator, triples: np.ndarray, size: int, rows: np.ndarray, things: np.ndarray, rules: np.ndarray, board: Board
 ) -> None:
     """Write a new level into each of `rows`. The rules come in a random order, so a slot tells nothing of a role."""
     roles, edges = np.empty(N_ROLES, np.int64), np.empty(4, np.int64)
@@ -71,4 +71,4 @@ def deal_levels(
                 for word in range(3):
                     x, y = (along + word, across) if horizontal else (across, along + word)
                     free &= _place(level, N_ROLES + 3 * index + word, words[word], x, y)
-        read_rules(level, rules[row])
+        read_rules(level, rules[row], board, 1)

@@ -10,8 +10,6 @@ from gymnasium import spaces
 from lightning_rl.envs.text import CHOICES, choice_game_space
 from lightning_rl.errors import InputError, check_count
 
-MOST_BYTES = 20_000_000
-
 
 class Scene(NamedTuple):
     """What is read after a choice. With no choices, it is an ending."""
@@ -61,18 +59,6 @@ class ChoiceGame(gymnasium.Env):
 
     def _observation(self) -> dict[str, Any]:
         return {"text": self._scene.text, CHOICES: tuple(self._scene.choices[index] for index in self._order)}
-
-
-def read_text(path: str | Path) -> str:
-    """A game's file, whatever its line ends, and with or without a byte-order mark."""
-    try:
-        if (size := Path(path).stat().st_size) > MOST_BYTES:
-            raise InputError(f"{path} has {size:,} bytes, and the limit is {MOST_BYTES:,}.")
-        return Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def in_checkout(checkout: str | Path | None, name: str) -> Path:

@@ -1,0 +1,2 @@
+from lightning_rl.data.study import Study
+class BabaStudy(Study): pass
