@@ -32,10 +32,9 @@ class Stopwatch:
 
 def time_fit(args: list[str], watch: Stopwatch) -> dict[str, float]:
     """Through the command line, with its default logging, progress and checkpoints."""
+    from benchmarks import callbacks
     from lightning_rl.cli.main import main
     from lightning_rl.runs.folder import RunFolder
-
-    from benchmarks import callbacks
 
     callbacks.Timed.watch = watch
     with tempfile.TemporaryDirectory() as run_dir:

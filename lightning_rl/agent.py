@@ -1,5 +1,6 @@
 """A trained agent, outside any Trainer."""
 
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from lightning_rl.envs.single_agent import SOLE_GROUP
 from lightning_rl.envs.spaces import space_tree, stack_observations
 from lightning_rl.envs.trees import leaves
 from lightning_rl.errors import InputError, RunError
+from lightning_rl.networks.distributions import ActionValues
 from lightning_rl.networks.noise import Noise
 from lightning_rl.runs.checkpoint_file import get_state, load_fitting, read_checkpoint
 from lightning_rl.runs.description import rebuild
@@ -51,8 +53,24 @@ class Agent:
                 actions[agent], states[agent] = self._act(self._group_of[agent], seen, states.get(agent), deterministic)
         return actions, states
 
-    @torch.no_grad()
+    def preferences(self, observation: Any, state: Any = None) -> tuple[str, np.ndarray]:
+        """Of a lone agent with Discrete actions: `"Q"` and each action's value, or `"chance"` and its probability."""
+        choice, _ = self._choose(SOLE_GROUP, observation, state)
+        if isinstance(choice, ActionValues):
+            return "Q", choice.q[0].cpu().numpy()
+        chances = choice.log_probs[0].exp().cpu().numpy()
+        if chances.ndim == 2:  # with action_factors there is a row for each digit, the lowest first
+            sizes = self.model.policies[SOLE_GROUP].head.space.nvec
+            chances = reduce(np.kron, [row[:size] for row, size in zip(chances, sizes, strict=True)][::-1])
+        return "chance", chances
+
     def _act(self, group: str, observation: Any, memory: Tensor | None, deterministic: bool) -> tuple[Any, Any]:
+        choice, memory = self._choose(group, observation, memory)
+        action = choice.mode() if deterministic else choice.sample(Noise(self._generator))
+        return self.model.policies[group].head.for_env(action.detach().cpu().numpy())[0], memory
+
+    @torch.no_grad()
+    def _choose(self, group: str, observation: Any, memory: Tensor | None) -> tuple[Any, Any]:
         policy, (_, observation_space, action_space) = self.model.policies[group], self.model.groups[group]
         device = self._generator.device
         try:
@@ -67,8 +85,7 @@ class Agent:
             choice, memory = policy(inputs, policy.blank_memory(1, device) if memory is None else memory, start)
         except (ValueError, TypeError, LookupError, RuntimeError) as error:
             raise InputError(f"predict takes one observation of {observation_space}, but: {error}") from error
-        action = choice.mode() if deterministic else choice.sample(Noise(self._generator))
-        return policy.head.for_env(action.cpu().numpy())[0], memory
+        return choice, memory
 
 
 def load_weights(model: Algorithm, checkpoint: dict[str, Any]) -> None:

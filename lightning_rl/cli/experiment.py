@@ -82,7 +82,9 @@ class ExperimentCLI(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--run_dir", type=str | None, help="The folder to write. For fit, by default under logs/.")
-        parser.add_argument("--report", type=bool, default=True, help="Whether fit ends by writing report.html.")
+        parser.add_argument(
+            "--report", type=bool, default=True, help="Whether fit and sweep end by writing report.html."
+        )
         # Listed for the help. They are read before any config, and only from the command line.
         parser.add_argument("--ckpt_path", type=str | None, help="The checkpoint to resume or to test.")
         parser.add_argument("--trust", action="store_true", help="Let the checkpoint name, and so run, your own code.")

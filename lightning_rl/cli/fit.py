@@ -4,20 +4,33 @@ import shlex
 import shutil
 import signal
 import sys
+from contextlib import ExitStack
+from itertools import product
+from pathlib import Path
 
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 
 from lightning_rl.cli.experiment import ExperimentCLI
+from lightning_rl.cli.report import FILE_NAME, write_report
 from lightning_rl.errors import InputError, RunError
+from lightning_rl.reports.items import Picture
 from lightning_rl.reports.tables import print_results
 from lightning_rl.runs import RunRecorder
 from lightning_rl.runs.checkpoint_file import get_state
 from lightning_rl.runs.signals import Stopped
+from lightning_rl.runs.tracking import trackers_of
 from lightning_rl.runs.trust import needs_trust
 
 
 def run(args: list[str]) -> int:
     cli = ExperimentCLI("fit", args)
+    with ExitStack() as stack:
+        for tracker in trackers_of(cli.trainer):
+            stack.callback(tracker.close)
+        return _fit(cli)
+
+
+def _fit(cli: ExperimentCLI) -> int:
     model, trainer = cli.model, cli.trainer
     recorder = RunRecorder(
         cli.config.run_dir, cli.name, checkpoints=cli.config.trainer.enable_checkpointing is not False
@@ -50,8 +63,18 @@ def run(args: list[str]) -> int:
         if model.clock.env_steps < model.clock.budget:
             model.notify(f"A Trainer limit or a callback ended the run before its {model.clock.budget:,} steps.")
         print_results(recorder.folder.read_results())
-        print(f"Run folder: {recorder.folder.path}")
+        print(f"Run folder: {recorder.folder.path}", flush=True)
+        if cli.config.report:
+            _report(cli, recorder.folder.path)
     return 0
+
+
+def _report(cli: ExperimentCLI, folder: Path) -> None:
+    # The checkpoints are this process's own, so they are trusted.
+    for section in write_report([folder], folder / FILE_NAME, trust=True):
+        for item, tracker in product(section.items, trackers_of(cli.trainer)):
+            if isinstance(item, Picture):
+                tracker.log_picture(f"{section.title}/{item.title}", item.data, item.format, cli.model.clock.env_steps)
 
 
 def _check_overrides(cli: ExperimentCLI) -> None:

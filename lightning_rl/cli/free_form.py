@@ -5,13 +5,15 @@ config's quoted '007' into 7. So the mappings are left untyped, and these option
 """
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
-from jsonargparse import ArgumentParser
 from omegaconf import OmegaConf
 
 from lightning_rl.errors import InputError
+
+if TYPE_CHECKING:
+    from jsonargparse import ArgumentParser
 
 ENTRY = re.compile(
     r"--model\.(?:init_args\.)?(env_kwargs|optimizer_kwargs|loss_weights|evaluation\.variants)\.([^=]+)(=.*)?",
@@ -19,8 +21,8 @@ ENTRY = re.compile(
 )
 
 
-def merge_entries(parser: ArgumentParser, args: list[str]) -> list[str]:
-    """The arguments, with options for single entries replaced by options for whole mappings."""
+def take_entries(args: list[str]) -> tuple[list[str], dict[str, list[tuple[list[str], Any]]]]:
+    """The other arguments, and for each mapping the keys and values of its entries."""
     rest, remaining = [], iter(args)
     entries: dict[str, list[tuple[list[str], Any]]] = {}
     for arg in remaining:
@@ -31,17 +33,26 @@ def merge_entries(parser: ArgumentParser, args: list[str]) -> list[str]:
         if text is None:
             raise InputError(f"{arg} needs a value.")
         entries.setdefault(entry[1], []).append((entry[2].split("."), _value(text)))
+    return rest, entries
+
+
+def set_entry(mapping: dict[str, Any], keys: list[str], value: Any) -> None:
+    for parent in keys[:-1]:
+        if not isinstance(mapping.get(parent), dict):
+            mapping[parent] = {}
+        mapping = mapping[parent]
+    mapping[keys[-1]] = value
+
+
+def merge_entries(parser: "ArgumentParser", args: list[str]) -> list[str]:
+    """The arguments, with options for single entries replaced by options for whole mappings."""
+    rest, entries = take_entries(args)
     if entries:
         init_args = parser.parse_args([arg for arg in rest if not arg.startswith("--print_config")]).model.init_args
     for name, changes in entries.items():
         mapping = init_args.get(name) or {}
-        for (*parents, key), value in changes:
-            inner = mapping
-            for parent in parents:
-                if not isinstance(inner.get(parent), dict):
-                    inner[parent] = {}
-                inner = inner[parent]
-            inner[key] = value
+        for keys, value in changes:
+            set_entry(mapping, keys, value)
         rest.append(f"--model.{name}={yaml.safe_dump(mapping, default_flow_style=True)}")
     return rest
 

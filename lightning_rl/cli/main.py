@@ -12,6 +12,10 @@ COMMANDS = {
     "fit": "Train and test an agent, or resume a run with --ckpt_path.",
     "test": "Score a checkpoint, also on a changed environment.",
     "sweep": "Train several seeds and settings in parallel, and compare them.",
+    "report": "Write one HTML page for runs and sweeps.",
+    "watch": "Show an agent's episodes, as a GIF or a transcript.",
+    "play": "Play an environment yourself, in the terminal.",
+    "solve": "Plan Baba levels.",
     "list": "Show the shipped experiments.",
 }
 FAILED, BAD_INPUT = 1, 2

@@ -15,11 +15,12 @@ import yaml
 from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.cli.jobs import Job, run_jobs
 from lightning_rl.cli.main import FAILED, PlainParser
+from lightning_rl.cli.report import FILE_NAME, write_report
 from lightning_rl.errors import InputError, check_count
+from lightning_rl.files import as_file_name, write_text
 from lightning_rl.reports.tables import print_sweep, summarize
 from lightning_rl.runs.description import without_nulls
-from lightning_rl.runs.files import write_text
-from lightning_rl.runs.folder import RunFolder, as_file_name
+from lightning_rl.runs.folder import RunFolder
 from lightning_rl.runs.trust import needs_trust
 
 MOST_RUNS = 1_000
@@ -47,6 +48,8 @@ class PlannedRun:
             # The resolved config, so that editing the user's file during the sweep changes nothing.
             write_text(path.with_suffix(".yaml"), yaml.safe_dump(self.config, sort_keys=False))
             args = ["--config", str(path.with_suffix(".yaml")), "--run_dir", str(path)]
+        if not self.config["trainer"].get("logger"):  # a logger takes its pictures from the run's own report
+            args.append("--report=false")
         name = f"{self.setting} seed {self.config['seed_everything']}".strip()
         return Job(name, [sys.executable, "-m", "lightning_rl", "fit", *args], path.with_suffix(".log"))
 
@@ -96,6 +99,8 @@ def run(args: list[str]) -> int:
     }
     print_sweep(summaries)
     write_text(root / "summary.json", json.dumps(summaries, indent=2) + "\n")
+    if finished and first.config.report:
+        write_report([planned.folder.path for planned in finished], root / FILE_NAME, trust=True)
     return 0 if len(finished) == len(runs) else FAILED
 
 

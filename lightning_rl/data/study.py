@@ -1,6 +1,6 @@
 """The one hook by which a task adds numbers to a run's results, and figures to its report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
@@ -22,8 +22,12 @@ class Study:
         """Returns that others have reported for this environment, by name. A report draws them as lines."""
         return {}
 
+    def comparisons(self, settings: Sequence[Any]) -> Iterator[Any]:
+        """`Picture`s and `Table`s across a report's `Setting`s, each of which holds the runs of several seeds."""
+        return iter(())
+
     def figures(self, run: Any) -> Iterator[Any]:
-        """The task's own `Picture`s and `Table`s of a `RecordedRun`."""
+        """`Picture`s and `Table`s of one `RecordedRun`'s agent."""
         return iter(())
 
     def row(self, tally: Tally) -> dict[str, float]:

@@ -55,6 +55,10 @@ class Copies(BatchedEnv):
         self._seeders = [np.random.default_rng(seed) for seed in seeds]
 
     @property
+    def unwrapped(self) -> Any:
+        return self.simulators[0].unwrapped
+
+    @property
     def _ages(self) -> np.ndarray:
         return self._n_steps - self._began_at
 

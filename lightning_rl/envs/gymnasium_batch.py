@@ -17,13 +17,13 @@ class GymnasiumBatch(Copies):
         super().__init__(simulators)
         self.groups = sole_group(simulators[0].observation_space, simulators[0].action_space)
         self._layout = space_tree(simulators[0].observation_space)
-        self.study = getattr(simulators[0].unwrapped, "study", None)
+        self.study = getattr(self.unwrapped, "study", None)
         # Most steps end nothing, and these spare them four new arrays.
         self._everyone, self._no_one = np.ones((self.n_envs, 1), bool), np.zeros((self.n_envs, 1), bool)
         self._none_done = self._no_one[:, 0]
 
     def report(self, means: dict[str, Any]) -> dict[str, Any]:
-        own_report = getattr(self.simulators[0].unwrapped, "report_means", None)
+        own_report = getattr(self.unwrapped, "report_means", None)
         return own_report(means) if own_report else means
 
     def _reset_copy(self, row: int, seed: int) -> tuple[Any, ...]:

@@ -40,7 +40,7 @@ class PettingZooBatch(Copies):
         self._seats = {
             agent: (name, index) for name, group in self.groups.items() for index, agent in enumerate(group.agents)
         }
-        self.study = getattr(simulators[0].unwrapped, "study", None)
+        self.study = getattr(self.unwrapped, "study", None)
 
     def states(self) -> dict[str, np.ndarray] | None:
         if not hasattr(self.simulators[0], "state_space"):

@@ -81,6 +81,11 @@ class BatchedEnv(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Return to a saved state, or raise `CannotRestore`."""
 
+    @property
+    def unwrapped(self) -> Any:
+        """The task itself, or one of the simulators in the batch."""
+        return self
+
     def states(self) -> dict[str, np.ndarray] | None:
         """What a central critic may know now, as [env, agent, n] floats for each group. No actor ever sees it."""
         return None
@@ -99,6 +104,10 @@ class BatchWrapper(BatchedEnv):
     def __init__(self, env: BatchedEnv) -> None:
         self.env = env
         self.n_envs, self.groups, self.study = env.n_envs, env.groups, env.study
+
+    @property
+    def unwrapped(self) -> Any:
+        return self.env.unwrapped
 
     def seed(self, seeds: np.ndarray) -> None:
         self.env.seed(seeds)

@@ -8,7 +8,7 @@ import torch
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from lightning_rl.errors import InputError
-from lightning_rl.runs.files import replacing
+from lightning_rl.files import replacing
 
 KEY = "lightning_rl"
 FORMAT = 1

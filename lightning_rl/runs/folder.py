@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from itertools import count
@@ -14,11 +13,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from lightning_rl.errors import InputError
-from lightning_rl.runs.files import replacing, reporting_write_errors, write_text
-
-
-def as_file_name(text: str) -> str:
-    return re.sub(r"[^\w.=+-]+", "_", text).strip("._") or "_"
+from lightning_rl.files import replacing, reporting_write_errors, write_text
 
 
 class RunFolder:

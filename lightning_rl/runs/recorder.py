@@ -9,8 +9,10 @@ from filelock import FileLock
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 
-from lightning_rl.runs.folder import RunFolder, as_file_name
+from lightning_rl.files import as_file_name
+from lightning_rl.runs.folder import RunFolder
 from lightning_rl.runs.run import Run
+from lightning_rl.runs.tracking import trackers_of
 
 PAUSE_PER_SAVE = 40
 """Train this many times as long as the last save took before the next, which keeps saving near 2.5% of a run."""
@@ -83,6 +85,9 @@ class RunRecorder(Checkpoint):
         rows = source.read_rows(self.n_rows) if source else []
         self.folder.write_rows(rows)
         self.n_rows = len(rows)
+        for tracker in trackers_of(trainer):
+            numbers = [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
+            tracker.open(self.folder.path, run.config(), run.clock.env_steps, numbers)
         resuming = f"Resuming at step {run.clock.env_steps:,}" + ("" if continued else ", as a new run,")
         run.notify(f"{resuming if trainer.ckpt_path else 'Training'} in {self.folder.path}")
 
@@ -118,7 +123,9 @@ class RunRecorder(Checkpoint):
         run = cast(Run, pl_module)
         try:
             if trainer.is_global_zero and self._lock and not run.interrupted_by:
-                self.folder.write_results(run.results())
+                self.folder.write_results(results := run.results())
+                for tracker in trackers_of(trainer):
+                    tracker.log_metrics(results["metrics"], run.clock.env_steps)
         finally:
             self._unlock()
 

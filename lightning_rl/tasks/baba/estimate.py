@@ -3,7 +3,18 @@
 import numpy as np
 
 from lightning_rl.tasks.baba.engine import (
-    BITS, FIRST_NAME, FIRST_PROPERTY, IS, KIND, WIN, YOU, Board, X, Y, kernel, properties_of,
+    BITS,
+    FIRST_NAME,
+    FIRST_PROPERTY,
+    IS,
+    KIND,
+    WIN,
+    YOU,
+    Board,
+    X,
+    Y,
+    kernel,
+    properties_of,
 )
 
 HOPELESS = 200
@@ -17,7 +28,9 @@ def _pushes(things: np.ndarray, board: Board, slot: int, x: int, y: int) -> int:
     old_x, old_y = things[slot, X], things[slot, Y]
     if not (board.left <= x < board.right and board.top <= y < board.bottom):
         return HOPELESS
-    if (x != old_x and old_x in (board.left, board.right - 1)) or (y != old_y and old_y in (board.top, board.bottom - 1)):
+    if (x != old_x and old_x in (board.left, board.right - 1)) or (
+        y != old_y and old_y in (board.top, board.bottom - 1)
+    ):
         return HOPELESS
     return abs(x - old_x) + abs(y - old_y)
 

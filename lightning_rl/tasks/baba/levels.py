@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lightning_rl.errors import InputError, suggestion
-from lightning_rl.text_files import read_text
+from lightning_rl.files import read_text
 
 OBJECT_LETTERS = "bfrwsoalkgv"
 LETTERS = OBJECT_LETTERS + OBJECT_LETTERS.upper() + "1234567890"
@@ -54,8 +54,11 @@ def parse_level(ascii: Any, name: str = "The level") -> Level:
 
 def read_levels(path: str | Path) -> dict[str, str]:
     """Each level's text by its id, all checked. Stored solutions are not read."""
+    text = read_text(path)
+    if text.lstrip().startswith(BORDER):  # one level, as it is drawn
+        text = json.dumps({"levels": [{"id": 1, "ascii": text}]})
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(text)
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not JSON: {error}.") from error
     entries = content.get("levels") if isinstance(content, dict) else None

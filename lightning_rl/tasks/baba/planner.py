@@ -93,7 +93,9 @@ def winning_move(level: Level, moves: str) -> int | None:
 
 
 @kernel
-def _play_at_random(start: np.ndarray, now: np.ndarray, rules: np.ndarray, board: Board, moves: np.ndarray, seed: int) -> int:
+def _play_at_random(
+    start: np.ndarray, now: np.ndarray, rules: np.ndarray, board: Board, moves: np.ndarray, seed: int
+) -> int:
     """One episode. Returns the number of moves that won it, or 0."""
     search.copy(start, now)
     engine.read_rules(now, rules, board, 0)

@@ -49,7 +49,13 @@ def _place(things: np.ndarray, slot: int, kind: int, x: int, y: int) -> bool:
 
 @njit(cache=True)
 def deal_levels(
-    rng: np.random.Generator, triples: np.ndarray, size: int, rows: np.ndarray, things: np.ndarray, rules: np.ndarray, board: Board
+    rng: np.random.Generator,
+    triples: np.ndarray,
+    size: int,
+    rows: np.ndarray,
+    things: np.ndarray,
+    rules: np.ndarray,
+    board: Board,
 ) -> None:
     """Write a new level into each of `rows`. The rules come in a random order, so a slot tells nothing of a role."""
     roles, edges = np.empty(N_ROLES, np.int64), np.empty(4, np.int64)

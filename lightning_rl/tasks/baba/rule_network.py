@@ -52,7 +52,9 @@ class BoardReader(Encoder):
     Which name is whose is learned, by the attention of the role task. Nothing is told of what a rule is.
     """
 
-    def __init__(self, observation_space: Space, width: int, dilations: tuple[int, ...], exchanges: tuple[int, ...]) -> None:
+    def __init__(
+        self, observation_space: Space, width: int, dilations: tuple[int, ...], exchanges: tuple[int, ...]
+    ) -> None:
         super().__init__()
         self.n_features = len(MOVES) + 1
         self.lookup = NameAttention(FIRST_NAME, FIRST_NAME, same_channels=False)
@@ -73,7 +75,9 @@ class BoardReader(Encoder):
         features, binding = self.stem(planes.permute(0, 3, 1, 2)), self.lookup.weights()
         for depth, convolution in enumerate(self.convolutions):
             if str(depth) in self.exchanges:
-                cells = self.exchanges[str(depth)](features.permute(0, 2, 3, 1).flatten(0, 2), cell, group, counts, binding)
+                cells = self.exchanges[str(depth)](
+                    features.permute(0, 2, 3, 1).flatten(0, 2), cell, group, counts, binding
+                )
                 features = cells.view(n_rows, height, width, -1).permute(0, 3, 1, 2)
             features = features + convolution(features.relu())
         outputs = self.out(features.relu().permute(0, 2, 3, 1).flatten(1, 2)).float()

@@ -32,7 +32,12 @@ class RuleTask(BabaTask):
     margin = 1
 
     def __init__(
-        self, n_envs: int, tasks: Sequence[str] = TRAINING_TASKS, split: str = "train", size: int = 9, max_steps: int = 100
+        self,
+        n_envs: int,
+        tasks: Sequence[str] = TRAINING_TASKS,
+        split: str = "train",
+        size: int = 9,
+        max_steps: int = 100,
     ) -> None:
         tasks = [tasks] if isinstance(tasks, str) else tasks
         if not isinstance(tasks, list | tuple) or not tasks:
@@ -63,7 +68,9 @@ class RuleTask(BabaTask):
                 as_drafted = self.things[row].copy()
                 engine.read_rules(self.things[row], self.rules[row], self.board, 1)
                 # Words that fall side by side can spell a rule that no one meant.
-                meant = np.array_equal(self.things[row], as_drafted) and as_meant(task, self.things[row], self.rules[row])
+                meant = np.array_equal(self.things[row], as_drafted) and as_meant(
+                    task, self.things[row], self.rules[row]
+                )
                 steps = self._plan(row) if meant and (self.held_out or not shows_held_out_pair(self.rules[row])) else 0
                 steps *= changes_the_rules(self.rules[row], self.tree.rules[0])
         self.playing[rows] = True

@@ -9,8 +9,24 @@ from typing import NamedTuple
 import numpy as np
 
 from lightning_rl.tasks.baba.engine import (
-    BITS, FACING, FIRST_NAME, GONE, KIND, LOST, MOVE_ORDER, MOVES, WAIT, WON, Board, X, Y,
-    clear_cells, index_cells, kernel, parse, turn,
+    BITS,
+    FACING,
+    FIRST_NAME,
+    GONE,
+    KIND,
+    LOST,
+    MOVE_ORDER,
+    MOVES,
+    WAIT,
+    WON,
+    Board,
+    X,
+    Y,
+    clear_cells,
+    index_cells,
+    kernel,
+    parse,
+    turn,
 )
 from lightning_rl.tasks.baba.estimate import estimate
 from lightning_rl.tasks.baba.tables import count, is_new, mix, pop, push

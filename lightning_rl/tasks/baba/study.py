@@ -1,2 +1,26 @@
+"""What a report shows of a Baba agent."""
+
+from collections.abc import Iterator
+from typing import Any
+
 from lightning_rl.data.study import Study
-class BabaStudy(Study): pass
+from lightning_rl.tasks.baba.engine import FIRST_NAME, LABELS
+from lightning_rl.tasks.baba.network import NameAttention
+from lightning_rl.tasks.baba.role_task import IS_AND_ROLE_KINDS, NAME_KINDS, OBJECT_KINDS
+
+
+class BabaStudy(Study):
+    def figures(self, run: Any) -> Iterator[Any]:
+        from lightning_rl.reports.plots import shares  # training needs no matplotlib
+
+        for attention in run.agent().model.networks.modules():
+            if isinstance(attention, NameAttention):
+                weights = attention.weights().detach().cpu().numpy()
+                objects, names = list(range(len(weights))), list(range(FIRST_NAME, FIRST_NAME + len(weights)))
+                if attention.same_channels:
+                    objects = names = [*OBJECT_KINDS, *NAME_KINDS, *IS_AND_ROLE_KINDS]
+                columns, rows = ([LABELS[kind] for kind in kinds] for kinds in (names, objects))
+                caption = (
+                    "Where each kind would look if every name were on the board. No pairing is given to the network."
+                )
+                yield shares("Attention from objects to names", ("attends to", "kind"), weights, columns, rows, caption)

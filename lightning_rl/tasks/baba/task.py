@@ -109,5 +109,8 @@ class BabaEnv(BatchOfOne):
             return None
         batch = self.batch
         cells = {cell: LABELS[kinds[-1]] for cell, kinds in batch.on_top().items()}
-        rows = [[cells.get((x, y), "." if batch.walkable(x, y) else "") for x in range(batch.width)] for y in range(batch.height)]
+        rows = [
+            [cells.get((x, y), "." if batch.walkable(x, y) else "") for x in range(batch.width)]
+            for y in range(batch.height)
+        ]
         return "\n".join("".join(cell.center(7) for cell in row).rstrip() for row in rows)

@@ -43,7 +43,9 @@ def make_plan(tree: Tree, board: Board, flood: Flood, plan: np.ndarray) -> int:
 
 
 @kernel
-def advise(things: np.ndarray, rules: np.ndarray, board: Board, flood: Flood, plans: np.ndarray, out: np.ndarray) -> None:
+def advise(
+    things: np.ndarray, rules: np.ndarray, board: Board, flood: Flood, plans: np.ndarray, out: np.ndarray
+) -> None:
     """Fill a zeroed `out[level, y, x]`, without the border. A level that is off its plan stays zero."""
     for level in range(len(things)):
         player, situation = lone_player(things[level], rules[level]), _situation(things[level], rules[level])

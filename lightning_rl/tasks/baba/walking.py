@@ -5,7 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from lightning_rl.tasks.baba.engine import (
-    FIRST_NAME, GONE, KIND, MOVES, STOP, YOU, Board, X, Y, kernel, properties_of,
+    FIRST_NAME,
+    GONE,
+    KIND,
+    MOVES,
+    STOP,
+    YOU,
+    Board,
+    X,
+    Y,
+    kernel,
+    properties_of,
 )
 
 UNSEEN, EVENT, SOLID = -1, -2, -3

@@ -21,6 +21,7 @@ class Bandit(SingleAgentBatch):
     """Observes the last action one-hot, then the last reward, then any signs of its own. At first all are zero."""
 
     state_names: ClassVar[tuple[str, ...]] = ("payoffs", "ages", "rewards")
+    study = "lightning_rl.tasks.bandits.study.BanditStudy"
     top_reward = 1.0
 
     def __init__(self, n_envs: int, arms: int, pulls: int, n_signs: int = 0) -> None:

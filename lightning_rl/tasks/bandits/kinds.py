@@ -98,8 +98,22 @@ def make_bandit(
 
 
 class BanditEnv(BatchOfOne):
-    batch_class = staticmethod(make_bandit)
+    batch_class: Any = staticmethod(make_bandit)
+    batch: Bandit
+    noun = "arm"
+
+    @property
+    def action_names(self) -> list[str]:
+        return [f"{self.noun} {number + 1}" for number in range(self.batch.arms)]
+
+    def describe(self, observation: np.ndarray) -> str:
+        pulled, (reward, *signs) = np.split(observation, [self.batch.arms])
+        if not pulled.any():
+            return f"There are {self.batch.pulls} tries, and nothing is known yet."
+        place = f" It led to state {np.argmax(signs) + 1}." if signs else ""
+        return f"{self.action_names[pulled.argmax()].capitalize()} paid {reward:.3g}.{place}"
 
 
-class CupsEnv(BatchOfOne):
+class CupsEnv(BanditEnv):
     batch_class = Cups
+    noun = "cup"

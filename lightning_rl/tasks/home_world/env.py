@@ -14,6 +14,7 @@ class HomeWorld(gymnasium.Env):
     """Observes a room's `description` and the `quest`. An action is an index into `commands`."""
 
     commands = COMMANDS
+    study = "lightning_rl.tasks.home_world.study.HomeWorldStudy"
 
     def __init__(self) -> None:
         self.observation_space = spaces.Dict({"description": AnyText(), "quest": AnyText()})

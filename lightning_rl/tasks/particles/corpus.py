@@ -64,9 +64,7 @@ class Corpus:
         n_agents = sum(len(group.agents) for group in self.groups.values())
         n_envs = min(max(SPEAKERS // n_agents, 2), int(evaluator.settings.episodes) * 2)
         with evaluator.collecting(recipe, n_envs, seed_sequence(evaluator.seed, Purpose.STUDY)) as collector:
-            world: Any = collector.env
-            while not isinstance(world, ParticleWorld):
-                world = world.env
+            world: ParticleWorld = collector.env.unwrapped
             self.world, helped, collector.keeps_states = world, world.helped.copy(), False
             self.goals = np.take_along_axis(world.kinds, world.goals, axis=1)
             self.opening = min(max(int(math.log(128, max(world.vocabulary, 2))), 1), 6)

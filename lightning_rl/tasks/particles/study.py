@@ -1,6 +1,6 @@
 """The language analysis, as it appears in results and reports."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,11 +42,14 @@ class LanguageStudy(Study):
         return {f"language/{name}": figure for name, figure in figures.items()}
 
     def published(self, env: Any) -> dict[str, float]:
-        while hasattr(env, "env"):
-            env = env.env
         if (getattr(env, "n_landmarks", None), getattr(env, "vocabulary", None)) != (4, 10) or env.n_agents > 4:
             return {}
         return {"best published": max(returns[env.n_agents - 2] for returns in PUBLISHED.values())}
+
+    def comparisons(self, settings: Sequence[Any]) -> Iterator[Any]:
+        from lightning_rl.tasks.particles.figures import generations  # training needs no matplotlib
+
+        return generations(settings)
 
     def figures(self, run: Any) -> Iterator[Any]:
         from lightning_rl.tasks.particles.figures import language_figures  # training needs no matplotlib

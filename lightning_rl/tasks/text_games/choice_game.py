@@ -25,6 +25,8 @@ class ChoiceGame(gymnasium.Env):
     The action space covers the longest list. An index past the current one wastes a step and changes nothing.
     """
 
+    study = "lightning_rl.tasks.text_games.study.ChoiceStudy"
+
     def __init__(self, most_choices: int, max_steps: int, shuffle: bool) -> None:
         self.observation_space, self.action_space = choice_game_space(), spaces.Discrete(most_choices)
         self.max_steps, self.shuffle = check_count("max_steps", max_steps), shuffle

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.errors import InputError
+from lightning_rl.files import read_text
 from lightning_rl.tasks.text_games.choice_game import in_checkout, plain_spaces
-from lightning_rl.text_files import read_text
 from lightning_rl.tasks.text_games.graph import GraphGame, Node
 
 STEP_REWARD = -0.1

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.errors import InputError, check_number, suggestion
-from lightning_rl.text_files import read_text
+from lightning_rl.files import read_text
 from lightning_rl.tasks.text_games.graph import GraphGame, Node
 from lightning_rl.tasks.text_games.twee import Passage, Twee, parse_twee, same_name
 

@@ -1,12 +1,31 @@
-"""Writing a file so that it is either the old one or the new one, whatever happens meanwhile."""
+"""Reading users' files, and writing a file so that it is either the old one or the new one, whatever happens."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from lightning_rl.errors import RunError
+from lightning_rl.errors import InputError, RunError
+
+MOST_BYTES = 20_000_000
+
+
+def read_text(path: str | Path) -> str:
+    """The text, whatever its line ends, and with or without a byte-order mark."""
+    try:
+        if (size := Path(path).stat().st_size) > MOST_BYTES:
+            raise InputError(f"{path} has {size:,} bytes, and the limit is {MOST_BYTES:,}.")
+        return Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def as_file_name(text: str) -> str:
+    return re.sub(r"[^\w.=+-]+", "_", text).strip("._") or "_"
 
 
 @contextmanager

@@ -1,0 +1,31 @@
+"""`report`: one HTML page for runs and sweeps."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lightning_rl.cli.main import PlainParser
+from lightning_rl.cli.output import check_output
+
+FILE_NAME = "report.html"
+
+
+def run(args: list[str]) -> int:
+    parser = PlainParser("report")
+    parser.add_argument("folders", nargs="+", metavar="DIR", help="A run, a sweep, or any folder above some.")
+    parser.add_argument("--out", type=Path, help=f"By default {FILE_NAME}: in DIR if there is one, and else here.")
+    parser.add_argument("--trust", action="store_true", help="Let checkpoints name, and so run, your own code.")
+    options = parser.parse_args(args)
+    home = options.folders[0] if len(options.folders) == 1 else ""
+    write_report(options.folders, check_output(options.out or Path(home, FILE_NAME), ".html"), options.trust)
+    return 0
+
+
+def write_report(folders: Sequence[str | Path], path: Path, trust: bool) -> list:
+    """Returns the page's sections."""
+    from lightning_rl.reports.page import compose, write_page  # after the arguments, which need no torch
+    from lightning_rl.reports.records import find_settings
+
+    settings = find_settings(folders, trust)
+    write_page(sections := compose(settings), settings, path)
+    print(f"Report: {path}")
+    return sections

@@ -1,0 +1,63 @@
+"""The environment that `play` and `watch` show, from their options. Without a checkpoint it needs no torch."""
+
+import argparse
+from dataclasses import replace
+from typing import Any
+
+from lightning_rl.cli.configs import find_config
+from lightning_rl.cli.free_form import set_entry, take_entries
+from lightning_rl.envs.recipe import EnvRecipe
+from lightning_rl.errors import InputError, check_count
+from lightning_rl.files import read_text
+
+
+def parse_stage(parser: argparse.ArgumentParser, args: list[str]) -> argparse.Namespace:
+    parser.epilog = "--model.env_kwargs.NAME VALUE changes an argument of the environment."
+    parser.add_argument("--ckpt_path", help="The agent.")
+    parser.add_argument("--trust", action="store_true", help="Let the checkpoint name, and so run, your own code.")
+    parser.add_argument("--model.env", dest="env", metavar="ID", help="Another environment.")
+    parser.add_argument("--level", metavar="FILE", help="A file of Baba levels, in the Keke competition's format.")
+    parser.add_argument("--id", help="The level in that file. By default its first.")
+    parser.add_argument("--seed", type=int, help="Of the first episode.")
+    args, entries = take_entries(args)
+    options = parser.parse_args(args)
+    options.changes = entries.pop("env_kwargs", [])
+    if entries:
+        raise InputError(f"{parser.prog} takes no --model.{next(iter(entries))}.")
+    if options.seed is not None:
+        check_count("--seed", options.seed, 0, 2**32 - 1)
+    if options.id is not None and options.level is None:
+        raise InputError("--id needs --level FILE.")
+    return options
+
+
+def recipe_in(config: str) -> EnvRecipe:
+    import yaml
+    from omegaconf import OmegaConf
+    from omegaconf.errors import OmegaConfBaseException
+
+    path = find_config(config)
+    try:
+        model: Any = OmegaConf.to_container(OmegaConf.create(read_text(path)), resolve=True)["model"]  # type: ignore[index,call-overload]
+        given = model.get("init_args", model)
+        return EnvRecipe(given["env"], given.get("env_kwargs") or {}, given.get("env_wrappers") or ())
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
+        raise InputError(f"{path} cannot be read: {str(error).splitlines()[0]}") from error
+    except (LookupError, TypeError, AttributeError, AssertionError) as error:
+        raise InputError(f"{path} names no environment under model.init_args.env.") from error
+
+
+def staged(options: argparse.Namespace, recipe: EnvRecipe | None) -> EnvRecipe:
+    """The recipe of a config or a checkpoint, as the options change it."""
+    if options.level is not None:
+        from lightning_rl.tasks.baba.levels import pick_level
+
+        recipe = EnvRecipe("lightning_rl/BabaLevel-v0", {"level": pick_level(options.level, options.id)})
+    elif options.env is not None:
+        recipe = EnvRecipe(options.env)
+    if recipe is None:
+        raise InputError("Give a --config, a --ckpt_path, a --level file or a --model.env.")
+    kwargs = dict(recipe.kwargs)
+    for keys, value in options.changes:
+        set_entry(kwargs, keys, value)
+    return replace(recipe, kwargs=kwargs)

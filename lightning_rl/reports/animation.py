@@ -1,0 +1,51 @@
+"""GIFs, and the lettering in them."""
+
+import io
+from functools import cache
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+MOST_FPS = 15
+PAUSE_MS = 1_200
+NOTE_HEIGHT, LEAST_WIDTH = 26, 300
+
+
+@cache
+def font(size: int) -> Any:
+    """Pillow's own, so that frames are the same on every machine."""
+    return ImageFont.load_default(size)
+
+
+class Film:
+    """Frames with a line of text below each.
+
+    Attributes:
+        stride: Add a frame for every so many steps, and the film runs at the environment's own speed.
+    """
+
+    def __init__(self, fps: float, most_width: int) -> None:
+        self.stride, self.most_width = int(-(-fps // MOST_FPS)), most_width
+        self.milliseconds = round(1_000 * self.stride / fps)
+        self.frames: list[Image.Image] = []
+        self.durations: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def add(self, pixels: np.ndarray, note: str, pause: bool = False) -> None:
+        picture = Image.fromarray(pixels.astype(np.uint8, copy=False)).convert("RGB")
+        if (width := min(max(picture.width, LEAST_WIDTH), self.most_width)) != picture.width:
+            how = Image.Resampling.NEAREST if width > picture.width else Image.Resampling.BILINEAR
+            picture = picture.resize((width, max(picture.height * width // picture.width, 1)), how)
+        frame = Image.new("RGB", (width, picture.height + NOTE_HEIGHT), "white")
+        frame.paste(picture)
+        ImageDraw.Draw(frame).text((width / 2, picture.height + NOTE_HEIGHT / 2), note, "black", font(15), "mm")
+        self.frames.append(frame.quantize(128, Image.Quantize.FASTOCTREE))
+        self.durations.append(PAUSE_MS if pause else self.milliseconds)
+
+    def as_gif(self) -> bytes:
+        first, *rest = self.frames
+        first.save(file := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=self.durations, loop=0)
+        return file.getvalue()

@@ -1,0 +1,100 @@
+"""An agent's episodes, as frames or as a transcript."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+import pettingzoo
+
+from lightning_rl.agent import Agent
+from lightning_rl.data.seeding import torch_threads
+from lightning_rl.envs.checks import explain
+from lightning_rl.envs.recipe import EnvRecipe
+from lightning_rl.errors import InputError, RunError
+from lightning_rl.reports.animation import Film
+from lightning_rl.reports.scenes import options, printable, scene
+
+MOST_OPTIONS = 8
+"""A transcript shows the best so many of a longer list."""
+
+
+class Moment(NamedTuple):
+    """`action` is None at an episode's end."""
+
+    observation: Any
+    state: Any
+    action: Any
+    step: int
+    total: float
+    """The return so far, as the mean over the agents."""
+
+
+def moments(agent: Agent, env: Any, seed: int, most_steps: int) -> Iterator[Moment]:
+    """One episode, with actions chosen as in the run's test. Each moment comes while the environment is in it."""
+    (observation, _), state, total, step, over = env.reset(seed=seed), None, 0.0, 0, False
+    while not over and step < most_steps:
+        with torch_threads(agent.model.n_threads):
+            action, next_state = agent.predict(observation, state, agent.model.evaluation.deterministic)
+        yield Moment(observation, state, action, step, total)
+        if isinstance(env, pettingzoo.ParallelEnv):
+            observation, rewards, *_ = env.step({name: action[name] for name in env.agents})
+            reward, over = sum(rewards.values()) / len(env.possible_agents), not env.agents
+        else:
+            observation, reward, terminated, truncated, _ = env.step(action)
+            over = terminated or truncated
+        state, total, step = next_state, total + float(reward), step + 1
+    yield Moment(observation, state, None, step, total)
+
+
+def draws_itself(recipe: EnvRecipe) -> bool:
+    with closing(recipe.make_one()) as env:
+        return "rgb_array" in getattr(env, "metadata", {}).get("render_modes", ())
+
+
+def animation(agent: Agent, recipe: EnvRecipe, seeds: range, most_steps: int, width: int, most_frames: int) -> bytes:
+    """A GIF. It ends early if it reaches `most_frames`."""
+    for variable in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
+        os.environ.setdefault(variable, "dummy")  # pygame then needs no display
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    with closing(recipe.make_one(render_mode="rgb_array")) as env:
+        film = Film(env.metadata.get("render_fps", 10), width)
+        for number, seed in enumerate(seeds, 1):
+            for moment in moments(agent, env, seed, most_steps):
+                if moment.step % film.stride == 0 or moment.action is None:
+                    note = f"episode {number}    step {moment.step}    return {moment.total:.4g}"
+                    film.add(_frame(env), note, pause=moment.action is None)
+                if len(film) >= most_frames:
+                    return film.as_gif()
+    return film.as_gif()
+
+
+def _frame(env: Any) -> np.ndarray:
+    try:
+        return np.asarray(env.render())
+    except Exception as error:  # a missing library, or no graphics driver
+        raise RunError(f"The environment cannot be drawn: {explain(error)}") from error
+
+
+def transcript(agent: Agent, recipe: EnvRecipe, seeds: range, most_steps: int) -> str:
+    lines = []
+    with closing(recipe.make_one()) as env:
+        if isinstance(env, pettingzoo.ParallelEnv):
+            raise InputError(f"{recipe.name} cannot be watched: it has no rgb_array render mode.")
+        for number, seed in enumerate(seeds, 1):
+            lines.append(f"=== Episode {number} ===")
+            for moment in moments(agent, env, seed, most_steps):
+                lines += ["", scene(env, moment.observation)]
+                lines += _decision(agent, env, moment) if moment.action is not None else []
+            lines += ["", f"Return {moment.total:.4g} after {moment.step} steps.", ""]
+    return printable("\n".join(lines))
+
+
+def _decision(agent: Agent, env: Any, moment: Moment) -> list[str]:
+    if not (names := options(env, moment.observation)):
+        return [f"> {moment.action}"]
+    kind, values = agent.preferences(moment.observation, moment.state)
+    taken = int(moment.action - env.action_space.start)
+    shown = sorted({*np.argsort(-values[: len(names)])[:MOST_OPTIONS].tolist(), taken})
+    return [f"{'>' if index == taken else ' '} {kind} {values[index]:7.3f}  {names[index]}" for index in shown]

@@ -1,0 +1,145 @@
+"""Run folders, read back for a report."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from lightning_rl.agent import Agent, load
+from lightning_rl.errors import InputError
+from lightning_rl.files import read_text
+from lightning_rl.runs.description import without_nulls
+from lightning_rl.runs.folder import RunFolder
+
+MOST_RUNS = 1_000
+QUICK_EPISODES, QUICK_LIMIT = 256, 1_000
+STAGES = {"early": 0.25, "midway": 0.5, "last": 1.0}
+"""The share of a run's steps at which each stage's checkpoint is sought."""
+
+
+class RecordedRun:
+    """A run, finished or not. It is only read, so it may still be training."""
+
+    def __init__(self, folder: RunFolder, trust: bool = False) -> None:
+        self.folder, self.trust, self._agents = folder, trust, dict[str, Agent]()
+        try:
+            self.config = yaml.safe_load(read_text(folder.config))
+            self.env: str = self.config["model"]["init_args"]["env"]
+            self.results = folder.read_results() if folder.results.exists() else None
+            self.metrics: dict[str, float] = dict(self.results["metrics"]) if self.results else {}
+            # A row that is being written may be cut short.
+            rows = [row for row in folder.read_rows() if None not in row and None not in row.values()]
+            self.columns = {
+                name: np.array([(float(row["env_steps"]), float(row[name])) for row in rows if row[name]]).reshape(
+                    -1, 2
+                )
+                for name in (rows[0] if rows else ())
+            }
+            """[row, (steps, value)] of each column of the metrics."""
+        except InputError:
+            raise
+        except (ValueError, LookupError, TypeError, yaml.YAMLError) as error:
+            raise InputError(f"{folder.path} holds a damaged config, metrics or results file: {error!r}") from error
+        self.env_steps = int(self.columns["env_steps"][-1, 0]) if rows else 0
+
+    def checkpoint(self, stage: str) -> Path:
+        snapshots = {
+            int(path.stem[5:]): path
+            for path in self.folder.checkpoints.glob("step_*.ckpt")
+            if path.stem[5:].isdecimal()
+        }
+        if stage == "last" or not snapshots:
+            return self.folder.last
+        return snapshots[min(snapshots, key=lambda steps: abs(steps - STAGES[stage] * self.env_steps))]
+
+    def agent(self, stage: str = "last") -> Agent:
+        if (path := str(self.checkpoint(stage))) not in self._agents:
+            self._agents[path] = load(path, self.trust, seed=0)
+        return self._agents[path]
+
+    @cached_property
+    def scores(self) -> dict[str, Any]:
+        """The results, or for an unfinished run those of a short test of its latest checkpoint."""
+        if self.results is not None:
+            return self.results
+        model = self.agent().model
+        usual = model.evaluation
+        episodes, limit = min(usual.episodes, QUICK_EPISODES), min(usual.episode_limit, QUICK_LIMIT)
+        model.evaluation = replace(usual, episodes=episodes, episode_limit=limit, variants={})
+        return model.results()
+
+
+@dataclass
+class Setting:
+    """Runs that differ only in their seeds."""
+
+    name: str
+    runs: list[RecordedRun]
+
+    @property
+    def example(self) -> RecordedRun:
+        """The run that pictures of one agent show: the first, and never the best."""
+        return self.runs[0]
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        return _options(self.example)
+
+    def curves(self, name: str) -> list[np.ndarray]:
+        """Each run's [point, (place, value)] curve of the final test. Places count from 1."""
+        found = [run.results["curves"] for run in self.runs if run.results] or [self.example.scores["curves"]]
+        return [
+            np.array([*enumerate(curves[f"test/{name}"], 1)], float) for curves in found if f"test/{name}" in curves
+        ]
+
+
+def _flat(tree: Any, prefix: str = "") -> dict[str, Any]:
+    if not isinstance(tree, dict):
+        return {prefix: tree}
+    branches = (
+        _flat(branch, prefix if key == "init_args" else f"{prefix}.{key}".lstrip(".")) for key, branch in tree.items()
+    )
+    return {name: value for branch in branches for name, value in branch.items()}
+
+
+def _options(run: RecordedRun) -> dict[str, Any]:
+    devices = {"devices": (run.config.get("trainer") or {}).get("devices", 1)}
+    return _flat(without_nulls(run.config["model"])) | devices
+
+
+def find_settings(directories: Sequence[str | Path], trust: bool = False) -> list[Setting]:
+    """All runs in and below some folders, by setting."""
+    paths: dict[Path, None] = {}
+    for directory in map(Path, directories):
+        found = [config.parent for config in directory.rglob("config.yaml")] if directory.is_dir() else []
+        found = [path for path in found if RunFolder(path).metrics.exists() or RunFolder(path).results.exists()]
+        if not found:
+            raise InputError(f"{directory} holds no run." if directory.is_dir() else f"{directory} is not a folder.")
+        paths |= dict.fromkeys(
+            sorted((path.resolve() for path in found), key=lambda path: (path.parent, len(path.name), path))
+        )
+    if len(paths) > MOST_RUNS:
+        raise InputError(f"These folders hold {len(paths):,} runs, and a report takes {MOST_RUNS:,}.")
+    grouped: dict[str, list[RecordedRun]] = {}
+    for path in paths:
+        run = RecordedRun(RunFolder(path), trust)
+        options = {name: value for name, value in _options(run).items() if name != "initial_weights"}
+        grouped.setdefault(repr(sorted(options.items())), []).append(run)
+    homes = [Path(os.path.commonpath([run.folder.path for run in runs])) for runs in grouped.values()]
+    return [Setting(name, runs) for name, runs in zip(_short_names(homes), grouped.values(), strict=True)]
+
+
+def _short_names(homes: list[Path]) -> list[str]:
+    """The ends of the paths, long enough to say something and to tell them apart."""
+    lengths = [1 + home.name.startswith(("seed_", "sweep_", "20")) for home in homes]
+    names = ["/".join(home.parts[-length:]) for home, length in zip(homes, lengths, strict=True)]
+    names = [
+        "/".join(home.parts[-length - (names.count(name) > 1) :])
+        for home, length, name in zip(homes, lengths, names, strict=True)
+    ]
+    return [name if names.count(name) == 1 else f"{name} ({place})" for place, name in enumerate(names, 1)]

@@ -1,0 +1,130 @@
+"""Pictures of a language."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from lightning_rl.networks.policy import acting
+from lightning_rl.reports.items import Picture
+from lightning_rl.reports.plots import COLOURS, curves, plot, shares
+from lightning_rl.tasks.particles.corpus import Corpus
+from lightning_rl.tasks.particles.drawing import colour_of, kind_name
+from lightning_rl.tasks.particles.world import EPISODE_STEPS
+
+MOST_MEANINGS = 24
+MARKERS = "os^Dv<>P*X"
+BY_GENERATION = {
+    "held_out/return": "return on unseen kinds",
+    "train/return": "return on trained kinds",
+    "topographic_similarity": "topographic similarity",
+    "positional_disentanglement": "positional disentanglement",
+}
+
+
+def generations(settings: Sequence[Any]) -> Iterator[Picture]:
+    for name, words in BY_GENERATION.items():
+        by_name = {setting.name: setting.curves(f"generations/{name}") for setting in settings}
+        if any(by_name.values()):
+            yield curves(f"{words.capitalize()}, by generation", ("generation", words), by_name)
+
+
+def language_figures(run: Any) -> Iterator[Picture]:
+    if run.agent().model.recipe.wrappers:
+        return
+    corpus = Corpus(run.agent().model.evaluator())
+    if run.checkpoint("early") != run.folder.last:
+        early = run.agent("early").model
+        yield _speech(Corpus(early.evaluator()), "early", early.clock.env_steps)
+    yield _speech(corpus, "late", run.agent().model.clock.env_steps)
+    for group, seats in list(corpus.seats())[:2]:
+        whose = f", of {group}" * (len(corpus.groups) > 1)
+        yield (_rhythms if corpus.world.vocabulary == 2 else _lexicon)(corpus, seats, whose)
+    if corpus.attributes:
+        bits = {name: [np.array([*enumerate(corpus.bits_at_step(name), 1)])] for name in corpus.attributes}
+        caption = "The mutual information of each step's symbol with each part of what the speaker could tell."
+        yield curves("What each step speaks of", ("step", "bits of " + " and of ".join(bits)), bits, caption=caption)
+    yield from _listeners(corpus)
+
+
+def _speech(corpus: Corpus, when: str, env_steps: int) -> Picture:
+    steps, symbols = np.arange(1, EPISODE_STEPS + 1), range(1, corpus.world.vocabulary)
+
+    def draw(axes: Any) -> None:
+        below = np.zeros(EPISODE_STEPS)
+        for symbol in symbols:
+            share = (corpus.said == symbol).mean((0, 1))
+            label = str(symbol) if len(symbols) <= len(COLOURS) else None
+            axes.bar(steps, share, 0.9, below, color=COLOURS[(symbol - 1) % len(COLOURS)], label=label)
+            below = below + share
+        axes.set_ylim(0, 1)
+
+    caption = f"After {env_steps:,} steps. A colour is a symbol, and the rest is silence."
+    return plot(f"Symbols over an episode, {when} in training", ("step", "share of agents"), draw, caption)
+
+
+def _by_meaning(corpus: Corpus, seats: slice) -> dict[str, np.ndarray]:
+    """The [speaker, step] symbols said for each goal and addressee."""
+    topics, said = corpus.topics[:, seats], corpus.said[:, seats]
+    addressees = corpus.attributes.get("addressee", np.zeros_like(corpus.topics))[:, seats]
+    if len(np.unique(topics)) * len(np.unique(addressees)) > MOST_MEANINGS:
+        addressees = np.zeros_like(addressees)
+    meanings = sorted({*zip(topics.ravel().tolist(), addressees.ravel().tolist(), strict=True)})
+    return {
+        kind_name(corpus.world, kind) + f" to {other + 1}" * bool(addressees.any()): said[
+            (topics == kind) & (addressees == other)
+        ]
+        for kind, other in meanings
+    }
+
+
+def _lexicon(corpus: Corpus, seats: slice, whose: str) -> Picture:
+    said, vocabulary = _by_meaning(corpus, seats), corpus.world.vocabulary
+    table = np.array([np.bincount(symbols[:, 0], minlength=vocabulary) / len(symbols) for symbols in said.values()])
+    caption = (
+        "The first symbol, by the goal of the agent helped, and by that agent's place among the others. 0 is silence."
+    )
+    columns = [str(symbol) for symbol in range(vocabulary)]
+    return shares(f"The lexicon{whose}", ("first symbol", "goal and addressee"), table, columns, list(said), caption)
+
+
+def _rhythms(corpus: Corpus, seats: slice, whose: str) -> Picture:
+    said, steps = _by_meaning(corpus, seats), [str(step) for step in range(1, 11)]
+    table = np.array([symbols[:, : len(steps)].mean(0) for symbols in said.values()])
+    caption = (
+        "How often the one symbol is said at each step, by the goal of the agent helped. Meaning is in the timing."
+    )
+    return shares(f"Morse-like patterns{whose}", ("step", "goal and addressee"), table, steps, list(said), caption)
+
+
+def _listeners(corpus: Corpus) -> Iterator[Picture]:
+    from sklearn.manifold import TSNE  # it takes a second to import
+
+    (group, seats), step = next(corpus.seats()), 1 if corpus.world.vocabulary > 2 else corpus.opening
+    observation, memory, start = corpus.inputs(group, step)
+    with acting([policy := corpus.policies[group]]):
+        features = policy.features(observation, memory, start)[0].float().cpu().numpy()
+    if len(features) < 10 or not features.std(0).any():
+        return
+    points = TSNE(perplexity=min(30, len(features) / 4), max_iter=400, random_state=0).fit_transform(features)
+    goals = corpus.goals[:, seats].ravel()[: len(points)]
+    heard = corpus.world.sight.split(observation).others[:, 0, -corpus.world.vocabulary :].argmax(1).cpu().numpy()
+
+    def scatter(labels: np.ndarray, name: Any, colour: Any) -> Any:
+        def draw(axes: Any) -> None:
+            for index, label in enumerate(shown := np.unique(labels)):
+                look = {"color": colour(label), "marker": MARKERS[index % len(MARKERS)], "s": 12}
+                axes.scatter(*points[labels == label].T, **look, label=name(label) if len(shown) <= 12 else None)
+            axes.set(xticks=[], yticks=[])
+
+        return draw
+
+    axis_names, what = (
+        ("t-SNE 1", "t-SNE 2"),
+        f"The features that listeners act on at step {step + 1}, in real episodes",
+    )
+    by_symbol = scatter(heard, lambda symbol: f"heard {symbol}", lambda symbol: COLOURS[symbol % len(COLOURS)])
+    yield plot("Symbols in context", axis_names, by_symbol, f"{what}, by the symbol from the first other agent.")
+    world = corpus.world
+    by_goal = scatter(goals, lambda kind: kind_name(world, kind), lambda kind: colour_of(world.kind_colour[kind]))
+    yield plot("The same, by the listener's goal", axis_names, by_goal, "No listener observes its own goal.")
