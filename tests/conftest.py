@@ -22,6 +22,14 @@ def _isolated(tmp_path, monkeypatch):
     os.environ.update(variables)
 
 
+@pytest.fixture(autouse=True)
+def _no_report_unless_asked(request, monkeypatch):
+    """Writing one takes longer than most tests."""
+    if not request.node.get_closest_marker("reports"):
+        for command in ("fit", "sweep"):
+            monkeypatch.setattr(f"lightning_rl.cli.{command}.write_report", lambda *_, **__: [])
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

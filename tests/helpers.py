@@ -14,7 +14,7 @@ from lightning_rl.networks import Encoder
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "lightning_rl"]
-QUICK_TEST = ["--model.evaluation.episodes=4", "--model.evaluation.validation_episodes=2"]
+QUICK_TEST = ["--model.evaluation.episodes=4", "--model.evaluation.validation_episodes=2", "--report=false"]
 
 
 def quiet_trainer(**options):
@@ -109,7 +109,7 @@ def run_on_two_ranks(*args):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["tests.toys", "tests.helpers", "lightning_rl.cli.fit", "torch._dynamo"])
     meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2"}
-    args = ["fit", "--trainer.accelerator=cpu", "--trainer.devices=2", *map(str, args)]
+    args = ["fit", "--trainer.accelerator=cpu", "--trainer.devices=2", "--report=false", *map(str, args)]
     ranks = [
         context.Process(target=_run_rank, args=(Path.cwd(), meeting | {"LOCAL_RANK": str(rank)}, args))
         for rank in range(2)

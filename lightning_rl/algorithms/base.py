@@ -19,12 +19,13 @@ from lightning_rl.algorithms.schedules import Schedule, as_schedule
 from lightning_rl.data.rounds import Pacing
 from lightning_rl.data.transfer import to_device
 from lightning_rl.envs.trees import map_tree
-from lightning_rl.errors import InputError, check_choice, check_number
+from lightning_rl.errors import InputError, RunError, check_number, suggestion
 from lightning_rl.networks import Batch, Policy
 from lightning_rl.networks.normalizers import RewardScaler
 from lightning_rl.networks.observers import Observer
 from lightning_rl.runs.checkpoint_file import get_state, load_fitting, read_checkpoint
 
+OWN_LOSSES = ("policy", "value", "entropy", "approx_kl", "td", "q", "total")
 STEPS_PER_ITEM = 256
 """The fewest environment steps that are worth the overhead of a Lightning step."""
 
@@ -92,6 +93,8 @@ class Algorithm(Resumable, ABC):
             raise InputError("optimizer_kwargs cannot hold lr. Set learning_rate.")
         self.weighted_losses, self.initial_weights = list(loss_weights or {}), initial_weights
         for name, weight in (loss_weights or {}).items():
+            if name in OWN_LOSSES:
+                raise InputError(f"loss_weights scales only a network's own losses, and {name} is the algorithm's.")
             self.schedules[f"weight/{name}"] = as_schedule(f"loss_weights.{name}", weight)
         self.build_policies(policy)
         self.observers = {
@@ -231,7 +234,10 @@ class Algorithm(Resumable, ABC):
             values = torch.stack([logged[name] for logged in self._logged if name in logged]).float().cpu().numpy()
             self.losses.add(name, values)
         for name in self.weighted_losses if self._logged else ():
-            check_choice("A key of loss_weights", name, self.losses.sums)
+            if name not in self.losses.sums:
+                raise RunError(
+                    f"loss_weights names {name}, which the policy has not.{suggestion(name, self.losses.sums)}"
+                )
         self._logged.clear()
 
     def scale_rewards(self, group: str, reward: Tensor) -> Tensor:

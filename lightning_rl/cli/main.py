@@ -1,10 +1,12 @@
 """Choosing the command, and turning its errors into messages and exit codes."""
 
 import argparse
+import gc
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from lightning_rl.errors import InputError, RunError, check_choice
 
@@ -29,6 +31,18 @@ class PlainParser(argparse.ArgumentParser):
         raise InputError(f"{message}. See {self.prog} --help.")
 
 
+def import_lasting(name: str) -> ModuleType:
+    """Torch's import makes a million objects that never die. Searching them for cycles would add a quarter to it."""
+    if name not in sys.modules:
+        gc.disable()
+        try:
+            import_module(name)
+        finally:
+            gc.freeze()
+            gc.enable()
+    return sys.modules[name]
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     command, *args = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if command in ("-h", "--help"):
@@ -39,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.path.append("")  # the user's own modules, which `python -m` finds but an installed script does not
     try:
         # Imported late, so that help and `list` do not wait for torch.
-        return import_module(f"lightning_rl.cli.{check_choice('The command', command, COMMANDS)}").run(args)
+        return import_lasting(f"lightning_rl.cli.{check_choice('The command', command, COMMANDS)}").run(args)
     except (InputError, RunError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED

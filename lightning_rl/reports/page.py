@@ -30,7 +30,7 @@ def _gathered(make: Callable[[], Iterable[Item]]) -> list[Item]:
     items: list[Item] = []
     try:
         for item in make():
-            items.append(item)  # noqa: PERF402 (those before a failure are kept)
+            items.append(item)
     except (InputError, RunError) as error:
         items.append(Text("Not shown", str(error)))
     return items

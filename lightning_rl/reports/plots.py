@@ -20,7 +20,7 @@ from lightning_rl.reports.statistics import band
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#882255", "#999933", "#332288", "#44AA99")
 DASHES: tuple[Any, ...] = ("--", ":", "-.", (0, (7, 2)), (0, (5, 1.5, 1, 1.5, 1, 1.5)), (0, (1, 3)))
 STEPS = "environment steps"
-WIDTH, HEIGHT, LEGEND_LINE = 4.2, 2.9, 0.17
+WIDTH, HEIGHT, LEGEND_LINE = 4.2, 2.9, 0.19
 LEGEND_LETTERS = 54
 STYLE: Any = {
     "text.parse_math": False,  # a dollar sign in a user's text is a dollar sign
@@ -41,22 +41,33 @@ def _styled() -> Iterator[None]:
 
 
 def plot(
-    title: str, labels: tuple[str, str], draw: Callable[[Axes], Any], caption: str = "", height: float = HEIGHT
+    title: str,
+    labels: tuple[str, str],
+    draw: Callable[[Axes], Any],
+    caption: str = "",
+    height: float = HEIGHT,
+    long_ticks: bool = False,
 ) -> Picture:
     """Call `draw` on new axes with these x and y labels. Whatever it gives a label goes in a legend below."""
     with _styled():
-        figure = Figure((WIDTH, height), layout="constrained")
+        figure = Figure((WIDTH, height), layout="constrained" if long_ticks else None)
         axes = figure.subplots()
         draw(axes)
         axes.set(xlabel=labels[0], ylabel=textwrap.fill(labels[1], 32))
         handles, names = axes.get_legend_handles_labels()
+        n_lines = 0
         if names:
             names = [textwrap.fill(name.strip(), LEGEND_LETTERS) for name in names]
             n_columns = min(max(LEGEND_LETTERS // (max(map(len, names)) + 6), 1), len(names))
             n_lines = -(-sum(name.count("\n") + 1 for name in names) // n_columns)
-            figure.set_figheight(height + LEGEND_LINE * n_lines)
-            figure.legend(handles, names, loc="outside lower center", ncols=n_columns, columnspacing=1.2)
-        figure.savefig(file := io.BytesIO(), format="png", dpi=160, metadata={"Software": None})
+            figure.legend(handles, names, loc="lower center", ncols=n_columns, columnspacing=1.2, borderaxespad=0)
+        if not long_ticks:  # fixed margins, since measuring every label would double the time
+            below = 0.5 + LEGEND_LINE * n_lines + 0.1 * bool(names)
+            figure.set_figheight(total := height + below - 0.5)
+            figure.subplots_adjust(0.21, below / total, 0.96, 1 - 0.08 / total)
+        figure.savefig(
+            file := io.BytesIO(), format="png", dpi=160, metadata={"Software": None}, pil_kwargs={"compress_level": 3}
+        )
     return Picture(title, file.getvalue(), caption)
 
 
@@ -107,4 +118,4 @@ def shares(
         axes.tick_params(axis="x", labelrotation=90 if max(map(len, columns)) * len(columns) > 32 else 0)
         axes.figure.colorbar(image, label="share")
 
-    return plot(title, labels, draw, caption, height=max(HEIGHT, 1.2 + 0.17 * min(len(rows), 24)))
+    return plot(title, labels, draw, caption, height=max(HEIGHT, 1.2 + 0.17 * min(len(rows), 24)), long_ticks=True)

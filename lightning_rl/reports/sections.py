@@ -101,6 +101,11 @@ def learning_curves(
     for name in dict.fromkeys([*wanted, *_columns(settings, "train/")]):
         stage, _, figure = name.partition("/")
         for by_name in _column(settings, name):
+            if (
+                name not in wanted
+                and len({value for runs in by_name.values() for run in runs for value in run[:, 1]}) < 2
+            ):
+                continue
             lines = _merged({setting: levels.get(figure, {}).get(setting, {}) for setting in by_name})
             words = figure.replace("_", " ")
             yield curves(f"{words.capitalize()} {TITLES[stage]}", (STEPS, words), by_name, lines)

@@ -8,7 +8,7 @@ from pytorch_lightning.loggers import CSVLogger
 from torch.utils.data import IterableDataset
 
 import lightning_rl
-from lightning_rl import A2C, DQN, DRRN, PPO, Schedule
+from lightning_rl import A2C, DQN, DRRN, MADDPG, PPO, Schedule
 from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.networks import ActorCritic, QNetwork
@@ -26,6 +26,7 @@ BASES = {
     },
     A2C: {"policy": partial(ActorCritic, memory="gru")},
     DRRN: {"learning_rate": 0.02, "learning_starts": 16, "batch_size": 8, "target_update_interval": 32},
+    MADDPG: {"policy": ActorCritic, "learning_rate": 0.02, "learning_starts": 16, "batch_size": 8},
     DQN: {
         "learning_rate": 0.02,
         "learning_starts": 16,
@@ -58,7 +59,7 @@ CHANGES = {
     "learning_starts": 64,
     "train_freq": 2,
     "gradient_steps": 1,
-    "target_update_interval": 8,
+    "target_update_interval": 24,
     "tau": 0.1,
     "temperature": 0.001,
     "epsilon": 0.9,
@@ -67,6 +68,7 @@ CHANGES = {
     "exploration_fraction": 0.2,
 }
 NOT_ABOUT_WEIGHTS = {"log_interval", "evaluation", "n_threads", "n_workers", "share_weights", "test_temperature"}
+NOT_ABOUT_WEIGHTS |= {"compile", "vectorized", "loss_weights", "initial_weights"}
 """Each has a test of its own."""
 
 

@@ -27,14 +27,21 @@ CARTPOLE = ["--model=A2C", "--model.env=CartPole-v1", "--model.total_timesteps=6
 
 
 def test_a_piped_run_prints_plain_lines_and_a_table_and_fills_its_folder():
-    run = subprocess.run([*COMMAND, "fit", *BABA], capture_output=True, text=True, check=True)
+    run = subprocess.run([*COMMAND, "fit", *BABA, "--report=true"], capture_output=True, text=True, check=True)
     (folder,) = Path("logs/baba_internal").iterdir()
     assert run.stderr == f"Training in {folder}\n"
     assert re.search(r"^2,048/2,048  [\d,]+ steps/s  return \S+  success \S+%  0:00:00 left$", run.stdout, re.MULTILINE)
     assert re.search(r"test/held_out/success +[\d.]+", run.stdout)
     assert not re.search("[\x1b\r]", run.stdout)
     files = {str(path.relative_to(folder)) for path in folder.rglob("*.*")}
-    assert files >= {"config.yaml", "metrics.csv", "results.json", "checkpoints/last.ckpt", "checkpoints/best.ckpt"}
+    assert files >= {
+        "config.yaml",
+        "report.html",
+        "metrics.csv",
+        "results.json",
+        "checkpoints/last.ckpt",
+        "checkpoints/best.ckpt",
+    }
     result = results(folder)
     assert (result["env_steps"], result["seed"]) == (2048, 0)
     assert result["train_seconds"] > 0

@@ -14,6 +14,11 @@ from tests.checkout import write_checkout
 from tests.helpers import SaveEachRank, SignalAt, callback, fit, results, rows, run_on_two_ranks, same_weights
 
 N_ENVS = 4
+RESUMED_ON_TWO_RANKS = {
+    *("baba_internal", "baba_rules", "bandit_cups", "cartpole_dqn", "pendulum_ppo", "home_dqn", "story_drrn"),
+    *("particles_maddpg", "particles_iterated"),
+}
+"""One of each algorithm and kind of state."""
 
 
 def tiny(name):
@@ -37,6 +42,10 @@ def tiny(name):
         "evaluation.episode_limit": 20,
     }
     limits = {"batch_size": round_steps // 2, "n_epochs": 2, "learning_starts": 64, "gradient_steps": 1}
+    if name == "particles_iterated":
+        small["generation_steps"] = 2 * round_steps  # so that the run stops just where an agent is replaced
+    if name == "baba_rules":
+        small["evaluation.variants"] = {}
     small |= {key: min(settings[key], limit) for key, limit in limits.items() if settings.get(key)}
     return [*config, *(f"--model.{key}={value}" for key, value in small.items())], 2 * item_steps
 
@@ -44,6 +53,8 @@ def tiny(name):
 @pytest.fixture(autouse=True)
 def _few_baseline_episodes(monkeypatch):
     monkeypatch.setattr(bandit, "BASELINE_EPISODES", 100)
+    monkeypatch.setattr("lightning_rl.tasks.particles.world.BASELINE_WORK", 0)
+    monkeypatch.setattr("lightning_rl.tasks.baba.baselines.LEVELS", 2)
 
 
 @pytest.mark.parametrize("name", shipped_configs())
@@ -68,6 +79,8 @@ def test_two_ranks_agree_and_resume_exactly(name):
     assert run_on_two_ranks(*args, "--run_dir=unbroken", callback(SaveEachRank)) == [0, 0]
     assert same_weights("rank_0.pt", "rank_1.pt")
     assert torch.load("rank_0.pt")["rng"] != torch.load("rank_1.pt")["rng"]
+    if name not in RESUMED_ON_TWO_RANKS:
+        return
 
     stop_the_second_rank = callback(SignalAt, step=halfway, rank=1)
     assert run_on_two_ranks(*args, "--run_dir=broken", stop_the_second_rank) == [128 + signal.SIGTERM, 0]
