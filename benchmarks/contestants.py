@@ -50,7 +50,7 @@ def lightning_rl(row: Row, seed: int, watch: Stopwatch, compile: bool) -> dict[s
     policy = {"net_arch": [row.width] * 2, "normalize_observations": False} | ({"memory": "lstm"} if row.lstm else {})
     options = row.options | {"n_envs": row.n_envs, "total_timesteps": row.steps, "compile": compile}
     options |= {"env": "CartPole-v1", "normalize_rewards": False, "policy": {"init_args": policy}}
-    options |= {"double": False, "huber": True} if row.algorithm == "DQN" else {}
+    options |= {"double": False, "huber": True} if row.algorithm == "DQN" else {"optimizer_kwargs": {"eps": 1e-5}}
     options |= {"vectorized": True} if row.batched else {}
     args = [f"--model.{name}={json.dumps(value)}" for name, value in options.items()]
     args = [arg.replace('"CartPole-v1"', "CartPole-v1") for arg in args]

@@ -8,19 +8,19 @@ model:
   init_args:
     env: lightning_rl/BabaRules-v0
     env_kwargs:
-      tasks: [make_win, break_stop, make_you, make_you]  # the last is the hardest
-    total_timesteps: 1433600
+      tasks: [make_win, make_win, break_stop, make_you, make_you]  # the harder ones twice as often
+    total_timesteps: 1331200
     n_envs: 128
     n_steps: 16
     batch_size: 32
-    gradient_steps: 40
-    learning_rate: {start: 3.0e-3, end: 5.0e-5}
+    gradient_steps: 64
+    learning_rate: {start: 2.0e-3, end: 2.0e-5}
     max_grad_norm: 1.0
-    guidance: {start: 1.0, end: 0.6}
+    guidance: {start: 1.0, end: 0.8}
     evaluation:
       deterministic: false  # a greedy agent can pace between two plans
       episodes: 1000
-      validation_episodes: 64
+      validation_episodes: 32
       variants:
         make_win: {tasks: [make_win], split: held_out}
         break_stop: {tasks: [break_stop], split: held_out}

@@ -7,7 +7,7 @@ model:
   class_path: lightning_rl.MADDPG
   init_args:
     env: mpe2.simple_spread_v4
-    total_timesteps: 240000
+    total_timesteps: 160000
     n_envs: 16
     train_freq: 2
     gradient_steps: 1

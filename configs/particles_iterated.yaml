@@ -16,8 +16,8 @@ model:
       vocabulary: 2
       symbol_cost: 0.01
       credit: mover
-    total_timesteps: 1792000
-    generation_steps: 256000
+    total_timesteps: 1152000
+    generation_steps: 192000
     insight_coef: 3.0
     n_envs: 128
     n_steps: 25
@@ -27,7 +27,7 @@ model:
     learning_rate: {start: 2.0e-3, end: 2.0e-4}
     gamma: 0.9
     gae_lambda: 0.7
-    ent_coef: {start: 0.01, end: 0.0, fraction: 0.3}
+    ent_coef: {start: 0.05, end: 0.0}
     max_grad_norm: 1.0
     loss_weights:
       signalling: 0

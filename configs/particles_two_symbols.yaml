@@ -8,8 +8,8 @@ model:
   init_args:
     env: lightning_rl.tasks.particles.parallel_env
     env_kwargs: {n_agents: 3, vocabulary: 2, symbol_cost: 0.01, credit: mover}
-    total_timesteps: 960000
-    insight_coef: {start: 3.0, end: 0.3}
+    total_timesteps: 800000
+    insight_coef: 3.0
     n_envs: 128
     n_steps: 25
     batch_size: 800
@@ -18,7 +18,7 @@ model:
     learning_rate: {start: 2.0e-3, end: 2.0e-4}
     gamma: 0.9
     gae_lambda: 0.7
-    ent_coef: {start: 0.01, end: 0.0, fraction: 0.8}
+    ent_coef: {start: 0.05, end: 0.0}  # the second bit is found only by trying
     max_grad_norm: 1.0
     loss_weights:
       signalling: 0

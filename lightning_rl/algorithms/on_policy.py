@@ -121,7 +121,7 @@ class OnPolicyAlgorithm(Algorithm):
         with acting(self.policies.values()):
             seen = self._with_joint_observations(experience)
             estimate = self._bootstraps if self._one_pass else self.targets
-            rollouts = {name: (batch, estimate(name, batch)) for name, batch in seen.items()}
+            rollouts = {name: (batch._replace(next_state=None), estimate(name, batch)) for name, batch in seen.items()}
         if self._one_pass:
             self.update(rollouts)
         else:

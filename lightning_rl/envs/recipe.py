@@ -73,6 +73,7 @@ class EnvRecipe:
                 raise InputError("vectorized needs a Gymnasium id with a vector_entry_point, and no env_wrappers.")
             return VectorBatch(gymnasium.make_vec(self.name, n_envs, "vector_entry_point", **self.kwargs))
         creator, defaults = _creator(source), getattr(source, "kwargs", {})
+        face = creator
         time_limit = self.kwargs.get("max_episode_steps", getattr(source, "max_episode_steps", None))
         if hasattr(creator, "batch_class") and not self.wrappers and time_limit is None:
             creator = creator.batch_class
@@ -84,7 +85,9 @@ class EnvRecipe:
         if self.wrappers:
             raise InputError("env_wrappers wrap single environments, and this one is a batch.")
         batch = creator(n_envs, **(defaults | self.kwargs))
-        return batch if self.share_weights else SeparateAgents(batch)
+        # A bare batch has chosen its own groups. A PettingZoo face gets what its separate copies would.
+        separate = not self.share_weights and isinstance(face, type) and issubclass(face, pettingzoo.ParallelEnv)
+        return SeparateAgents(batch) if separate else batch
 
     def _simulator(self, source: EnvSpec | Callable[..., Any], **more: Any) -> Any:
         if isinstance(source, EnvSpec):

@@ -96,11 +96,11 @@ class PlannerImitation(Algorithm):
         batch: Any = experience[SOLE_GROUP]
         words = batch.observation[..., FIRST_NAME:]
         fresh = batch.start | (words != words.roll(1, dims=0)).flatten(3).any(-1)
-        weights = torch.where(fresh, 1.0, WALKING_WEIGHT).flatten().cpu().numpy()
+        weights = torch.where(fresh, 1.0, WALKING_WEIGHT).flatten().repeat(2).cpu().numpy()
+        boards, advice = _with_swapped(as_rows(batch.observation), as_rows(batch.state).long())
         # Without replacement, by weight (Efraimidis and Spirakis 2006). The order is gone through again if need be.
         rng, size = self.collector.rng, max(self.ranks.share_size(self.batch_size), 1)
         order = np.resize((rng.exponential(size=len(weights)) / weights).argsort(), self.updates_per_round * size)
-        boards, advice = as_rows(batch.observation), as_rows(batch.state).long()
         for rows in torch.from_numpy(rng.permutation(order)).to(self.device).split(size):
             self.update((boards[rows], advice[rows]))
 
@@ -116,3 +116,10 @@ class PlannerImitation(Algorithm):
         terms["player"] = -masked_mean(player, here)
         terms["company"] = company_loss(reader.lookup.weights(), *counts.split(FIRST_NAME, dim=1))
         return [Loss(moves.new_zeros(()), {}).plus(self.weighted(terms))]
+
+
+def _with_swapped(boards: Tensor, advice: Tensor) -> tuple[Tensor, Tensor]:
+    """Each position also with its rows and columns swapped, which doubles what a plan teaches."""
+    swapped = advice.view(boards.shape[:3]).transpose(1, 2).flatten(1)
+    swapped = swapped & PLAYER_IS_HERE | (swapped & 0b0011) << 2 | (swapped & 0b1100) >> 2
+    return torch.cat([boards, boards.transpose(1, 2)]), torch.cat([advice, swapped])

@@ -36,7 +36,7 @@ def new_tree(things: np.ndarray, strategy: int, n_nodes: int) -> Tree:
         strategy,
         facing_matters=bool((things[:, KIND] == FIRST_PROPERTY + PROPERTIES.index("move")).any()),
         positions=np.empty((n_nodes, n_slots, 4), np.int8),
-        nodes=np.empty((n_nodes, 6), np.int32),
+        nodes=np.empty((n_nodes, search.EXPANDED + 1), np.int32),
         queues=np.empty((search.N_QUEUES[strategy], n_nodes + 1), np.int64),
         seen=np.zeros(table_size, np.int32),
         counts=np.zeros(min(4 * table_size, 2**22), np.uint8),
@@ -60,7 +60,7 @@ def replant(tree: Tree, things: np.ndarray) -> None:
 
 
 def bytes_a_node(n_slots: int) -> int:
-    return 4 * n_slots + 6 * 4 + 3 * 8 + 6 * 4
+    return 4 * n_slots + 7 * 4 + 3 * 8 + 6 * 4  # its position, its record, the queues and the hashes
 
 
 def winning_path(tree: Tree) -> list[int]:

@@ -50,7 +50,7 @@ class RuleTask(BabaTask):
         super().__init__(n_envs, self.grid.space, len(MOVE_NAMES), (side, side), N_OTHER_THINGS + self.size, limit)
         self.plans, self.playing = np.zeros((n_envs, teacher.MOST_PUSHES, 4), np.int64), np.ones(n_envs, bool)
         self.flood = new_flood(self.board)
-        self.tree = new_tree(self.things[0], search.SHORT, 4_000 + 4 * self.board.first.size)
+        self.tree = new_tree(self.things[0], search.PLAIN, 4_000 + 4 * self.board.first.size)
 
     def _plan(self, row: int) -> int:
         """The steps of a new plan for a copy, or 0."""

@@ -13,6 +13,7 @@ from lightning_rl.tasks.baba.engine import (
     FACING,
     FIRST_NAME,
     GONE,
+    IS,
     KIND,
     LOST,
     MOVE_ORDER,
@@ -32,10 +33,10 @@ from lightning_rl.tasks.baba.estimate import estimate
 from lightning_rl.tasks.baba.tables import count, is_new, mix, pop, push
 from lightning_rl.tasks.baba.walking import EVENT, Flood, lone_player, spread
 
-PARENT, FROM_X, FROM_Y, LAST_MOVE, STEPS, EXPANDED = range(6)
+PARENT, FROM_X, FROM_Y, LAST_MOVE, STEPS, EFFORT, EXPANDED = range(7)
 """What is kept of a node. The player first walks to (`FROM_X`, `FROM_Y`), unless they are -1."""
 N_NODES, N_EXPANDED, WINNER = range(3)
-BREADTH_FIRST, SHORT, PORTFOLIO = range(3)
+BREADTH_FIRST, PLAIN, PORTFOLIO = range(3)
 N_QUEUES = (1, 1, 3)
 SEARCHING, SOLVED, EXHAUSTED, OUT_OF_MEMORY = range(4)
 NONE = np.int64(-1)
@@ -101,13 +102,23 @@ def _rarity(tree: Tree, old: np.ndarray, new: np.ndarray, context: int, player: 
 
 
 @kernel
+def _disturbance(old: np.ndarray, new: np.ndarray, player: int) -> int:
+    """What a move costs a plain plan beyond its steps. The shortest plans are full of tricks that are hard to learn."""
+    cost = 0
+    for slot in range(len(new)):
+        if slot != player and _code(new[slot]) != _code(old[slot]):
+            cost += 2 if FIRST_NAME <= old[slot, KIND] < IS else 10
+    return cost
+
+
+@kernel
 def _branch(tree: Tree, board: Board, node: int, player: int, x: int, y: int, move: int, steps: int) -> bool:
     """Add a child, if it is new and alive. Says whether it wins."""
     status, child = _try(tree, board, node, player, x, y, move), tree.totals[N_NODES]
     old, new, rules = tree.positions[node], tree.positions[child], tree.rules[1]
     if status == LOST or (status != WON and not is_new(tree.seen, digest(new, tree.facing_matters, NONE))):
         return False
-    steps += tree.nodes[node, STEPS]
+    effort, steps = steps + tree.nodes[node, EFFORT], steps + tree.nodes[node, STEPS]
     record = tree.nodes[child]
     record[PARENT], record[FROM_X], record[FROM_Y], record[LAST_MOVE] = node, x, y, move
     record[STEPS], record[EXPANDED] = steps, False
@@ -121,8 +132,9 @@ def _branch(tree: Tree, board: Board, node: int, player: int, x: int, y: int, mo
         regime = regime * 1021 + rules[BITS, kind]
     regime = mix(regime)
     rarity = _rarity(tree, old, new, regime, player)
-    if tree.strategy == SHORT:
-        push(tree.queues[0], min(rarity, 1) << 16 | steps, child)
+    if tree.strategy == PLAIN:
+        record[EFFORT] = effort + _disturbance(old, new, player)
+        push(tree.queues[0], min(rarity, 1) << 16 | record[EFFORT], child)
         return False
     distance = estimate(new, rules, board, tree.scratch)
     push(tree.queues[0], rarity << 16 | steps, child)

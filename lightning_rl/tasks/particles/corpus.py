@@ -15,7 +15,7 @@ from lightning_rl.data.transfer import to_device
 from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.networks.distributions import Categorical, Choice, MultiCategorical
 from lightning_rl.networks.policy import acting
-from lightning_rl.tasks.particles import measures
+from lightning_rl.tasks.particles import measures, parallel_env
 from lightning_rl.tasks.particles.physics import N_MOVES
 from lightning_rl.tasks.particles.world import EPISODE_STEPS, ParticleWorld
 
@@ -32,8 +32,12 @@ class ShuffledWorld(ParticleWorld):
         return np.roll(self.symbols, 1, axis=0)
 
 
+class ShuffledEnv(parallel_env):
+    batch_class = ShuffledWorld
+
+
 def shuffled_return(evaluator: Evaluator) -> float:
-    recipe = replace(evaluator.recipe, name=f"{__name__}.{ShuffledWorld.__name__}", n_workers=0)
+    recipe = replace(evaluator.recipe, name=f"{__name__}.{ShuffledEnv.__name__}", n_workers=0)
     return mean_return(evaluator, recipe)
 
 

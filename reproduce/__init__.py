@@ -1,0 +1,1 @@
+"""The code behind `scripts/reproduce`. It is not part of the package."""

@@ -1,0 +1,60 @@
+"""Every run that the docs report. Each entry becomes a folder of that name."""
+
+from typing import NamedTuple
+
+
+class Sweep(NamedTuple):
+    config: str
+    n_seeds: int = 3
+    options: str = ""
+
+
+class Retest(NamedTuple):
+    """`test`, on the final weights of each seed of an earlier entry."""
+
+    source: str
+    options: str
+
+
+GREEDY = "--model.evaluation.deterministic=true --model.evaluation.episodes=1000"
+REWORDED = "--model.env_kwargs.paraphrase=true"
+TEXT_BASELINE = "--model.policy.net_arch=[] --model.evaluation.episodes=1000 --model.evaluation.validations=0"
+TEXT_BASELINES = {"PA-DQN": "mlp", "MA-DQN": "slots", "Linear": "linear"}
+UNAIDED = "--model.env_kwargs.credit=helped --model.policy.goal_head=false --model.loss_weights.signalling=0"
+FOUR_AGENTS = "--model.env_kwargs.n_agents=4"
+CLASSIC = ("cartpole_ppo", "cartpole_a2c", "cartpole_dqn", "cartpole_memory_ppo", "acrobot_ppo", "pendulum_ppo")
+HOME = ("home_tabular", "home_linear", "home_linear_pairs", "home_dqn")
+CUPS = (1.0, 0.9, 0.75)
+ROWS = ("particles_maddpg", "particles_ppo", "particles_gru", "particles_future", "particles_attention")
+MPE = ("mpe_reference", "mpe_speaker_listener", "mpe_spread")
+
+
+def _plain(n_seeds: int, *configs: str) -> dict[str, Sweep | Retest]:
+    return {config: Sweep(config, n_seeds) for config in configs}
+
+
+PLAN: dict[str, Sweep | Retest] = {
+    **_plain(10, "baba_external", "baba_internal", "baba_mixed", *HOME),
+    **_plain(5, "baba_no_attention", *CLASSIC, "story_drrn", "saving_john_drrn", "machine_of_death_drrn"),
+    **_plain(3, "baba_rules", "textworld_drrn", *ROWS, *MPE),
+    **_plain(3, "bandit_independent", "bandit_dependent", "bandit_informative", "bandit_two_step"),
+    **_plain(3, "particles_two_symbols", "particles_vocabulary", "particles_iterated"),
+    **_plain(5, "particles_best"),
+    **{f"bandit_cups_{p}": Sweep("bandit_cups", 10, f"--model.env_kwargs.p={p}") for p in CUPS},
+    **{
+        f"{game}_{kind}": Sweep(f"{game}_drrn", n_seeds, f"{TEXT_BASELINE} --model.policy.text.interaction={kind}")
+        for game, n_seeds in (("saving_john", 3), ("machine_of_death", 1))
+        for kind in TEXT_BASELINES.values()
+    },
+    **{
+        f"{game}_greedy": Retest(f"{game}_drrn", GREEDY)
+        for game in ("story", "saving_john", "machine_of_death", "textworld")
+    },
+    "story_reworded": Retest("story_drrn", REWORDED),
+    "story_reworded_greedy": Retest("story_drrn", f"{REWORDED} {GREEDY}"),
+    "particles_attention_4": Sweep("particles_attention", 3, FOUR_AGENTS),
+    "particles_attention_3_to_4": Retest("particles_attention", FOUR_AGENTS),
+    "particles_iterated_control": Sweep("particles_iterated", 3, "--model.replace=false"),
+    "particles_unaided": Sweep("particles_future", 1, f"{UNAIDED} --model.total_timesteps=3200000"),
+}
+NEED_CHECKOUT = ("saving_john", "machine_of_death")

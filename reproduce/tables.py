@@ -1,0 +1,326 @@
+"""The result tables of the docs, from run folders. Published figures are constants here, and all others are read."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from reproduce.plan import CLASSIC, CUPS, HOME, MPE, ROWS, TEXT_BASELINES
+
+PUBLISHED_ROWS = {
+    "MADDPG": "-10.6 / -0.12 / 12.6",
+    "PPO": "-15.7 / -0.51 / 19.1",
+    "+ GRU": "-9.6 / -0.08 / 6.8",
+    "+ future state": "-8.2 / -0.05 / 4.5",
+    "+ attention": "-9.1 / -0.07 / 7.9",
+}
+RULE_TASKS = ("make_win", "break_stop", "make_you", "break_stop_make_win")
+
+
+class Runs:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def of(self, name: str) -> list[dict]:
+        paths = sorted((self.root / name).glob("seed_*/results.json"))
+        if not paths:
+            raise FileNotFoundError(name)
+        return [json.loads(path.read_bytes()) for path in paths]
+
+    def values(self, name: str, figure: str) -> np.ndarray:
+        return np.array([run["metrics"][f"test/{figure}"] for run in self.of(name)])
+
+    def mean(self, name: str, figure: str, digits: int = 2) -> str:
+        return f"{self.values(name, figure).mean():.{digits}f}"
+
+    def with_worst(self, name: str, figure: str, digits: int = 2, percent: bool = False) -> str:
+        values = self.values(name, figure) * (100 if percent else 1)
+        return f"{values.mean():.{digits}f}{'%' * percent} ({values.min():.{digits}f})"
+
+    def curves(self, name: str, curve: str) -> np.ndarray:
+        return np.array([run["curves"][f"test/{curve}"] for run in self.of(name)])
+
+    def seeds(self, name: str) -> str:
+        return f"0-{last}" if (last := len(self.of(name)) - 1) else "0"
+
+    def steps(self, name: str) -> str:
+        return f"{self.of(name)[0]['env_steps']:,}"
+
+    def seconds(self, name: str) -> str:
+        return f"{np.median([run['train_seconds'] for run in self.of(name)]):.0f}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], n_left: int = 1) -> str:
+    rule = ["---"] * n_left + ["--:"] * (len(header) - n_left)
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, *rows)]
+    return "\n".join([lines[0], "|" + "|".join(rule) + "|", *lines[1:]])
+
+
+def baba_roles(runs: Runs) -> str:
+    splits = ("", "held_out/", "unseen_pairs/", "size_30/")
+    rows = [
+        [
+            f"`{name}`",
+            runs.seeds(name),
+            runs.steps(name),
+            *(runs.with_worst(name, f"{s}success", 2, True) for s in splits),
+        ]
+        for name in ("baba_external", "baba_internal", "baba_mixed", "baba_no_attention")
+    ]
+    return table(
+        ["Config", "Seeds", "Steps", "`train`", "`held_out`", "`unseen_pairs`", "30x30, not retrained"], rows, 2
+    )
+
+
+def baba_rules(runs: Runs) -> str:
+    def shares(figure: str) -> list[str]:
+        return [f"{value:.1%}" for value in runs.values("baba_rules", figure)]
+
+    rows = [
+        [
+            f"`{task}`",
+            *shares(f"{task}/success"),
+            *(shares(f"{task}/baseline/{way}/success")[0] for way in ("random", "breadth_first")),
+        ]
+        for task in RULE_TASKS
+    ]
+    seeds = [f"Seed {run['seed']}" for run in runs.of("baba_rules")]
+    return table(["Task", *seeds, "Random play", "Breadth-first"], rows)
+
+
+def keke(runs: Runs) -> str:
+    def solved(name: str, method: str) -> str:
+        plans = json.loads((runs.root / "keke" / f"{name}_{method}.json").read_bytes())
+        return f"{sum(plan is not None for plan in plans.values())} of {len(plans)}"
+
+    rows = [
+        [name, *(solved(file, method) for method in ("novelty", "breadth_first", "random")), published]
+        for name, file, published in (("Tutorials", "demo", "13"), ("Users' levels", "levels", "67"))
+    ]
+    return table(["Levels", "`novelty`", "`breadth_first`", "`random`", "Best published"], rows)
+
+
+def bandits(runs: Runs) -> str:
+    def row(title: str, name: str, figure: str, digits: int) -> list[str]:
+        known = runs.of(name)[0]
+        players = ("bayes_optimal", "thompson", "ucb1", "win_stay_lose_shift")
+        scores = (known["metrics"].get(f"test/baseline/{player}/{figure}") for player in players)
+        baselines = ["" if score is None else f"{score:.{digits}f}" for score in scores]
+        return [title, runs.seeds(name), f"{known['episodes']:,}", runs.with_worst(name, figure, digits), *baselines]
+
+    rows = [row(f"`bandit_cups`, p = {p}, reward a step", f"bandit_cups_{p}", "reward_per_step", 4) for p in CUPS]
+    kinds = ("independent", "dependent", "informative", "two_step")
+    rows += [row(f"`bandit_{kind}`, return", f"bandit_{kind}", "return", 2) for kind in kinds]
+    header = [
+        "Config",
+        "Seeds",
+        "Episodes a seed",
+        "Agent",
+        "Bayes-optimal",
+        "Thompson",
+        "UCB1",
+        "Win-stay, lose-shift",
+    ]
+    return table(header, rows, 2)
+
+
+def two_step(runs: Runs) -> str:
+    kinds = ("common_rewarded", "rare_unrewarded", "common_unrewarded", "rare_rewarded")
+    row = [runs.mean("bandit_two_step", f"stay/{kind}", 3) for kind in kinds]
+    header = [*(kind.replace("_", ", ").capitalize() for kind in kinds), "Interaction"]
+    return table(header, [[*row, runs.with_worst("bandit_two_step", "stay/interaction", 3)]], 0)
+
+
+def classic(runs: Runs) -> str:
+    zoo = ("500 in 100k steps", "500 in 500k", "500 in 50k", "500 in 100k", "-73.5 in 1M", "-172 in 100k")
+    rows = [
+        [f"`{name}`", runs.steps(name), runs.with_worst(name, "return", 1), theirs]
+        for name, theirs in zip(CLASSIC, zoo, strict=True)
+    ]
+    return table(["Config", "Steps", "Mean (worst seed)", "RL Zoo, one run"], rows)
+
+
+def home_world(runs: Runs) -> str:
+    kinds = (
+        "A table",
+        "Linear in word counts",
+        "Linear in words crossed with the quest",
+        "100 ReLU units and two heads",
+    )
+    rows = [
+        [
+            *(f"`{name}`", kind, runs.curves(name, "exact_score_at_epoch").shape[1], published),
+            *(
+                runs.with_worst(name, "plateau/exact_score", 4),
+                f"{np.median(runs.values(name, 'convergence_epoch')):.0f}",
+            ),
+        ]
+        for name, kind, published in zip(HOME, kinds, ("0.5058", "0.3862", "", "0.48"), strict=True)
+    ]
+    return table(["Config", "Q", "Epochs", "Published", "Here (worst seed)", "Converged at epoch, median"], rows, 2)
+
+
+def drrn(runs: Runs) -> str:
+    def row(title: str, sampled: str, greedy: str, figure: str, published: str, exact: bool) -> list[str]:
+        bounds = [runs.mean(sampled, f"baseline/{player}/return") if exact else "" for player in ("optimum", "random")]
+        return [
+            title,
+            runs.seeds(sampled),
+            runs.with_worst(sampled, figure),
+            runs.mean(greedy, figure),
+            published,
+            *bounds,
+        ]
+
+    again, machine = "The same, with reworded choices", ("machine_of_death_drrn", "machine_of_death_greedy")
+    rows = [
+        row("Saving John", "saving_john_drrn", "saving_john_greedy", "return", "18.7", True),
+        row("Machine of Death", *machine, "return", "11.2", False),
+        row(again, *machine, "paraphrased/return", "10.5", False),
+        row("The Night Ferry", "story_drrn", "story_greedy", "return", "", True),
+        row(again, "story_reworded", "story_reworded_greedy", "return", "", False),
+        row("TextWorld `tw-simple`, out of 8", "textworld_drrn", "textworld_greedy", "return", "", False),
+    ]
+    return table(["Game", "Seeds", "Sampled", "Greedy", "Published", "Optimum", "Random"], rows, 2)
+
+
+def text_baselines(runs: Runs) -> str:
+    paper = {"PA-DQN": (" (7.9)", ""), "MA-DQN": (" (7.1)", " (5.2)"), "Linear": ("", "")}
+    rows = [
+        [
+            *(title, runs.mean(f"saving_john_{kind}", "return", 1) + paper[title][0]),
+            runs.mean(f"machine_of_death_{kind}", "return", 1) + paper[title][1],
+            runs.mean(f"machine_of_death_{kind}", "paraphrased/return", 1),
+        ]
+        for title, kind in TEXT_BASELINES.items()
+    ]
+    return table(["Baseline", "Saving John, seeds 0-2", "Machine of Death, seed 0", "Reworded, seed 0"], rows)
+
+
+def _triple(runs: Runs, name: str) -> str:
+    return " / ".join(runs.mean(name, *figure) for figure in (("return", 2), ("end_reward", 3), ("symbols", 1)))
+
+
+def particles(runs: Runs) -> str:
+    entries = [
+        (f"{title}, `{name}`", name, theirs) for name, (title, theirs) in zip(ROWS, PUBLISHED_ROWS.items(), strict=True)
+    ]
+    entries += [
+        ("+ future state, **unaided**", "particles_unaided", PUBLISHED_ROWS["+ future state"]),
+        ("+ attention, 4 agents", "particles_attention_4", "-9.1 / -0.08 / 12.6"),
+        ("+ attention, trained on 3 and tested on 4", "particles_attention_3_to_4", ""),
+        ("`particles_best`", "particles_best", PUBLISHED_ROWS["+ future state"]),
+        ("`particles_two_symbols`", "particles_two_symbols", "-8.5"),
+        ("`particles_vocabulary`", "particles_vocabulary", ""),
+    ]
+    rows = [
+        [
+            *(title, runs.seeds(name), runs.steps(name), theirs, _triple(runs, name)),
+            *(f"{runs.values(name, 'return').min():.2f}", runs.mean(name, "language/shuffled/return", 1)),
+        ]
+        for title, name, theirs in entries
+    ]
+    return table(["Model", "Seeds", "Steps", "Published", "Here", "Worst return", "Shuffled messages"], rows, 2)
+
+
+def particle_baselines(runs: Runs) -> str:
+    names = ("random", "still", "mute", "informed")
+    return table(
+        [f"`{name}`" for name in names], [[runs.mean("particles_best", f"baseline/{name}/return") for name in names]], 0
+    )
+
+
+def language(runs: Runs) -> str:
+    def with_chance(name: str, figure: str) -> str:
+        if f"test/language/{figure}" not in runs.of(name)[0]["metrics"]:
+            return ""
+        return f"{runs.mean(name, f'language/{figure}')} ({runs.mean(name, f'language/shuffled/{figure}')})"
+
+    figures = ("signalling_bits", "topographic_similarity", "positional_disentanglement", "bag_disentanglement")
+    rows = [
+        [
+            *(f"`{name}`", ", ".join(f"{size:.0f}" for size in runs.values(name, "vocabulary"))),
+            *(runs.mean(name, "language/causal_influence_bits"), *(with_chance(name, figure) for figure in figures)),
+        ]
+        for name in ("particles_best", "particles_two_symbols", "particles_vocabulary")
+    ]
+    return table(["Config", "Vocabulary, by seed", "Influence", "Signalling", "Topographic", "Positional", "Bag"], rows)
+
+
+def rhythm(runs: Runs) -> str:
+    bits = {
+        part: runs.curves("particles_two_symbols", f"language/bits_of_{part}_at_step")
+        for part in ("colour", "addressee")
+    }
+    rows = [[f"The {part}", *(f"{value:.2f}" for value in curve.mean(0)[:6])] for part, curve in bits.items()]
+    return table(["Bits about", *(f"Step {step}" for step in range(1, 7))], rows)
+
+
+def iterated(runs: Runs) -> str:
+    figures = {"train/return": "Return, trained kinds", "held_out/return": "Return, unseen kinds"}
+    figures |= {"topographic_similarity": "Topographic", "positional_disentanglement": "Positional"}
+    rows = []
+    for figure, title in figures.items():
+        for name, arm in (("particles_iterated", "iterated"), ("particles_iterated_control", "control")):
+            curves = runs.curves(name, f"generations/{figure}")
+            last = ", ".join(f"{value:.2f}" for value in curves[:, -1])
+            rows.append([f"{title}, {arm}", *(f"{value:.2f}" for value in curves.mean(0)), last])
+    return table(["Generation", *map(str, range(1, len(rows[0]) - 1)), "The last, by seed"], rows)
+
+
+def mpe(runs: Runs) -> str:
+    known = (
+        ("MAPPO with `Signaller`", -28.1, -18.3, -8.5),
+        ("MADDPG", -39.6, -16.8, -8.0),
+        ("MADDPG", -26.9, "", -8.6),
+    )
+    rows = [
+        [f"`{name}`", method, runs.steps(name), runs.with_worst(name, "return"), *scripted]
+        for name, (method, *scripted) in zip(MPE, known, strict=True)
+    ]
+    return table(["Config", "Method", "Steps", "Return (worst seed)", "Random", "Mute", "Scripted, told all"], rows, 2)
+
+
+def headline(runs: Runs) -> str:
+    held_out = runs.values("baba_internal", "held_out/success").min()
+    machine = ", ".join(runs.mean("machine_of_death_drrn", figure, 1) for figure in ("return", "paraphrased/return"))
+    rows = [
+        [
+            "[Baba Is You](docs/baba.md), rules on the board",
+            "One seed of four learns, in 4M steps",
+            f"Each of ten seeds wins at least {held_out:.1%} of held-out levels, in 0.5M steps",
+        ],
+        ["[Keke levels](docs/baba.md#planning), 1 s each", "67 of 93", keke(runs).splitlines()[-1].split(" | ")[1]],
+        [
+            "[Emergent language](docs/language.md): return / end reward / symbols",
+            "-8.2 / -0.05 / 4.5, in 38M steps",
+            f"{_triple(runs, 'particles_best')}, in 1.6M steps with training aids",
+        ],
+        [
+            "[Five-armed bandit](docs/bandits.md), 100 pulls",
+            "78.7 (RL²), 78.3 (Gittins)",
+            runs.mean("bandit_independent", "return", 1),
+        ],
+        [
+            "[Home World](docs/text.md#home-world), DQN",
+            "0.48",
+            f"{runs.mean('home_dqn', 'plateau/exact_score', 3)}, of a ceiling of {runs.mean('home_dqn', 'baseline/optimum_at_test_epsilon/score', 3)}",
+        ],
+        [
+            "[Saving John](docs/text.md#drrn)",
+            "18.7",
+            f"{runs.mean('saving_john_drrn', 'return', 1)}, of an optimum of {runs.mean('saving_john_drrn', 'baseline/optimum/return', 1)}",
+        ],
+        ["[Machine of Death](docs/text.md#drrn), and with reworded choices", "11.2, 10.5", machine],
+    ]
+    return table(["Study", "Published", "Here"], rows, 3)
+
+
+TABLES: dict[str, Callable[[Runs], str]] = {
+    make.__name__: make
+    for make in (
+        *(baba_roles, baba_rules, keke, bandits, two_step, classic, home_world, drrn, text_baselines),
+        *(particles, particle_baselines, language, rhythm, iterated, mpe, headline),
+    )
+}
