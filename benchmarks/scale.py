@@ -61,7 +61,8 @@ CASES = {
         1_000_000,
     ),
     "The side of an image, PPO": (
-        f"--model=PPO --model.env={__name__}.Pictures --model.n_steps=16 --model.n_epochs=2 --model.env_kwargs.size={{}}",
+        f"--model=PPO --model.env={__name__}.Pictures --model.n_steps=16 --model.n_epochs=2 "
+        "--model.env_kwargs.size={}",
         42,
         128,
     ),

@@ -1,4 +1,4 @@
-"""Run the studies, and write their tables and pictures into the docs. Finished runs are kept, and stopped ones resume."""
+"""Run the studies, and write their tables and pictures into the docs. Finished runs are kept, and others resume."""
 
 import argparse
 import shlex

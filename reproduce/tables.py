@@ -284,6 +284,9 @@ def mpe(runs: Runs) -> str:
 
 def headline(runs: Runs) -> str:
     held_out = runs.values("baba_internal", "held_out/success").min()
+    ceiling = "baseline/optimum_at_test_epsilon/score"
+    home = [runs.mean("home_dqn", figure, 3) for figure in ("plateau/exact_score", ceiling)]
+    john = [runs.mean("saving_john_drrn", figure, 1) for figure in ("return", "baseline/optimum/return")]
     machine = ", ".join(runs.mean("machine_of_death_drrn", figure, 1) for figure in ("return", "paraphrased/return"))
     rows = [
         [
@@ -305,12 +308,12 @@ def headline(runs: Runs) -> str:
         [
             "[Home World](docs/text.md#home-world), DQN",
             "0.48",
-            f"{runs.mean('home_dqn', 'plateau/exact_score', 3)}, of a ceiling of {runs.mean('home_dqn', 'baseline/optimum_at_test_epsilon/score', 3)}",
+            f"{home[0]}, of a ceiling of {home[1]}",
         ],
         [
             "[Saving John](docs/text.md#drrn)",
             "18.7",
-            f"{runs.mean('saving_john_drrn', 'return', 1)}, of an optimum of {runs.mean('saving_john_drrn', 'baseline/optimum/return', 1)}",
+            f"{john[0]}, of an optimum of {john[1]}",
         ],
         ["[Machine of Death](docs/text.md#drrn), and with reworded choices", "11.2, 10.5", machine],
     ]

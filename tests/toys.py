@@ -9,6 +9,8 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
+from lightning_rl.tasks.text_games.choice_game import ChoiceGame, Scene
+
 UNIT = spaces.Box(0, 1, (1,))
 ONE = np.ones(1, np.float32)
 
@@ -210,6 +212,21 @@ class Doors(gymnasium.Env):
         if choice == "red door":
             return self._show("門 red", self.keys), -1.0, False, False, {}
         return self._show("", []), {"red key": -1.0, "blue door": -3.0}.get(choice, -2.0), True, False, {}
+
+
+class Graffiti(ChoiceGame):
+    """Its text would do harm as HTML, as a formula, or in a terminal."""
+
+    text = "<script>document.title='taken'</script> $^$ \x1b[2J <img src=x>"
+
+    def __init__(self):
+        super().__init__(most_choices=1, max_steps=5, shuffle=False)
+
+    def begin(self):
+        return Scene(self.text, ["Go on"], 0)
+
+    def choose(self, index):
+        return Scene("Done.", [], 1) if self._age else Scene("So.", [self.text], 0)
 
 
 class Relay(ParallelEnv):

@@ -59,10 +59,15 @@ class MADDPG(OffPolicyAlgorithm):
         normalize_rewards: bool = True,
         **kwargs: Any,
     ) -> None:
-        options = {"n_steps": n_steps, "target_update_interval": target_update_interval, "tau": tau}
-        policy = policy or partial(ActorCritic, activation="relu")
         super().__init__(
-            env, policy=policy, learning_rate=learning_rate, normalize_rewards=normalize_rewards, **options, **kwargs
+            env,
+            policy=policy or partial(ActorCritic, activation="relu"),
+            learning_rate=learning_rate,
+            n_steps=n_steps,
+            target_update_interval=target_update_interval,
+            tau=tau,
+            normalize_rewards=normalize_rewards,
+            **kwargs,
         )
         self.schedules["ent_coef"] = as_schedule("ent_coef", ent_coef)
 

@@ -23,7 +23,8 @@ def run(args: list[str]) -> int:
         from lightning_rl.agent import load  # only a hint needs torch
 
         agent = load(given.ckpt_path, given.trust)
-    recipe = staged(given, recipe or (agent and agent.model.recipe))
+        recipe = recipe or agent.model.recipe
+    recipe = staged(given, recipe)
     with closing(recipe.make_one()) as env:
         if not isinstance(env, gymnasium.Env) or not isinstance(env.action_space, spaces.Discrete):
             raise InputError(f"{recipe.name} cannot be played: that takes one agent with Discrete actions.")

@@ -172,7 +172,7 @@ def _as_rows(leaf: np.ndarray) -> Any:
 
 
 def _stack(records: list[Any]) -> Batch:
-    columns: Any = Batch(*zip(*records, strict=True))
+    columns: Any = Batch._make(zip(*records, strict=True))
     steps = {
         field: map_tree(lambda *arrays: np.array(arrays), *column)
         for field, column in zip(Batch._fields, columns, strict=True)

@@ -55,7 +55,7 @@ class ReplayBuffer:
         return rng.integers(len(self) * self._steps.start.shape[1], size=shape)
 
     def read(self, places: np.ndarray, n_steps: int, gamma: float) -> tuple[Batch, Lookahead]:
-        """The steps at [a, b] places, as [a, b, agent, ...]. A lookahead stops at an episode's end or the newest step."""
+        """The [a, b, agent, ...] steps at [a, b] places. A lookahead stops at an episode's end or the newest step."""
         steps = self._steps
         n_envs, n_agents = steps.start.shape[1:]
         age, env = np.divmod(places, n_envs)

@@ -106,8 +106,9 @@ class Policy(nn.Module):
 
     def batch_features(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """Many steps: [time * env * agent, n] features, computed through time, and the encoder's own losses."""
+        losses: dict[str, Tensor] = {}
         if type(self.encoder).forward_with_losses is Encoder.forward_with_losses:  # it reads only the observation
-            features, losses = self.encode(map_tree(as_rows, batch.observation)), {}
+            features = self.encode(map_tree(as_rows, batch.observation))
         else:
             rows = map_tree(as_rows, batch)
             if self.normalizer is not None:

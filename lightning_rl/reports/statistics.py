@@ -26,7 +26,7 @@ def band(curves: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
     They are read at the longest one's places. One that has ended no longer counts.
     """
     places = max(curves, key=lambda curve: curve[-1, 0])[:, 0]
-    values = np.stack([np.interp(places, *curve.T, right=np.nan) for curve in curves], axis=1)
+    values = np.stack([np.interp(places, curve[:, 0], curve[:, 1], right=np.nan) for curve in curves], axis=1)
     middle = np.array(
         [interquartile_mean(row[~np.isnan(row)]) if not np.isnan(row).all() else np.nan for row in values]
     )

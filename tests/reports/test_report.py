@@ -17,7 +17,6 @@ from lightning_rl.reports.statistics import band, bootstrap_interval, interquart
 from tests.helpers import QUICK_TEST, ROOT, SignalAt, callback, fit
 
 CARTPOLE = ["--model=A2C", "--model.env=CartPole-v1", "--model.total_timesteps=640", *QUICK_TEST]
-HOSTILE = "<script>document.title='taken'</script> $^$ \x1b[2J <img src=x>"
 
 
 def titles(page):
@@ -93,12 +92,8 @@ def test_bad_input_is_refused(args, message, capsys):
 
 
 def hostile_story():
-    text = HOSTILE.replace("<", "&lt;")
-    Path("story.twee").write_text(
-        f":: Start\n{text}\n[[Go on|Next]]\n\n:: Next\nSo.\n[[{text[:40]}|End]]\n\n:: End [reward:1]\nDone."
-    )
     small = ["--model.total_timesteps=1280", "--model.learning_starts=128", *QUICK_TEST]
-    return ["--config=story_drrn", "--model.env_kwargs.path=story.twee", *small]
+    return ["--config=story_drrn", "--model.env=tests.toys.Graffiti", *small]
 
 
 @pytest.mark.reports
@@ -130,7 +125,7 @@ def test_in_a_browser_a_storys_text_stays_text_and_nothing_is_fetched_or_overflo
 def test_watch_gives_a_transcript_with_q_values_and_no_control_characters(capsys):
     checkpoint = fit("run", *hostile_story())
     capsys.readouterr()
-    assert main(["watch", f"--ckpt_path={checkpoint}", "--episodes=2"]) == 0
+    assert main(["watch", f"--ckpt_path={checkpoint}", "--episodes=2", "--trust"]) == 0
     shown = capsys.readouterr().out
     assert len(re.findall(r"^> Q +-?\d\.\d{3}  Go on$", shown, re.MULTILINE)) == shown.count("Return 1 after 2") == 2
     assert "\x1b" not in shown
@@ -141,7 +136,7 @@ def test_watch_gives_a_transcript_with_q_values_and_no_control_characters(capsys
     [
         (["--config=particles_ppo"], ["--episodes=1"], 26),
         (
-            ["--config=baba_rules", "--model.n_envs=2", "--model.evaluation.variants={}"],
+            ["--config=baba_rules", "--model.n_envs=2", "--model.gradient_steps=1", "--model.evaluation.variants={}"],
             ["--level=one.txt", "--max_steps=4"],
             15,
         ),

@@ -118,7 +118,7 @@ def keke(name):
 def test_the_competitions_solutions_win_on_the_same_move_and_take_the_same_way():
     traces = {(trace["set"], str(trace["id"])): trace for trace in keke("traces")["traces"]}
     other_end, other_way = set(), set()
-    for name, entry in [(name, entry) for name in ("demo", "levels") for entry in keke(name)["levels"]]:
+    for name, entry in [(file, entry) for file in ("demo", "levels") for entry in keke(file)["levels"]]:
         level, trace = parse_level(entry["ascii"]), traces[name, str(entry["id"])]
         if winning_move(level, entry["solution"]) != (len(trace["steps"]) if entry["wins"] else None):
             other_end.add(str(entry["id"]))

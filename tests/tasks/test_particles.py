@@ -138,7 +138,7 @@ def short_run(name, config, steps, *more):
     return fit(name, f"--config={config}", *quick, *more)
 
 
-@pytest.mark.parametrize(("config", "steps"), [("particles_attention", 80_000), ("particles_maddpg", 128_000)])
+@pytest.mark.parametrize(("config", "steps"), [("particles_attention", 80_000), ("particles_maddpg", 96_000)])
 def test_a_language_emerges_and_shuffling_it_loses_the_gain(config, steps):
     checkpoint = short_run("run", config, steps)
     metrics = results("run")["metrics"]

@@ -1,4 +1,4 @@
-"""A guess at how far a position is from a win: the pushes that would spell a useful rule, or the walk to a WIN object."""
+"""A guess at how far a position is from a win: the pushes that would spell WIN, or the walk to what is WIN."""
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def _nearest_name(things: np.ndarray, board: Board, words: np.ndarray, present: 
 
 @kernel
 def _to_spell_win(things: np.ndarray, board: Board, words: np.ndarray, present: int) -> int:
-    """The fewest pushes that line up the name of a present kind, an IS and a WIN, with the IS or the WIN left in line."""
+    """The fewest pushes that line up a present kind's name, an IS and a WIN, near where that IS or WIN is."""
     least = HOPELESS
     for win in words:
         for verb in words[: len(words) * (things[win, KIND] == WIN_WORD)]:

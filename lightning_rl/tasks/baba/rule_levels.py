@@ -15,7 +15,7 @@ HELD_OUT = {
     role: [OBJECTS.index(name) for name in names]
     for role, names in {"you": ("wall", "flag"), "win": ("skull", "baba"), "stop": ("rock", "keke")}.items()
 }
-"""No training level shows or needs these pairs. In a held-out level, all that is YOU, WIN or STOP is among them."""
+"""No training level or plan starts or ends with these pairs. A held-out level's player, goal and barrier are theirs."""
 N_OTHER_THINGS = 26
 """At most, beside the barrier."""
 WORD = {name: FIRST_PROPERTY + index for index, name in enumerate(PROPERTIES)}

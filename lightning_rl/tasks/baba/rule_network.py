@@ -47,7 +47,7 @@ class Exchange(nn.Module):
 
 
 class BoardReader(Encoder):
-    """The convolutions see that a cell holds an object or a name, but not which, so what they learn holds for all kinds.
+    """The convolutions see that a cell holds an object or a name, but not which, so all kinds share what is learned.
 
     Which name is whose is learned, by the attention of the role task. Nothing is told of what a rule is.
     """

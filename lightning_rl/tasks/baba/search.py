@@ -60,7 +60,7 @@ class Tree(NamedTuple):
 
 @kernel
 def _code(thing: np.ndarray) -> int:
-    return np.int64(thing[KIND]) << 16 | np.int64(thing[X]) << 8 | thing[Y]  # type: ignore[return-value]
+    return np.int64(thing[KIND]) << 16 | np.int64(thing[X]) << 8 | thing[Y]
 
 
 @kernel

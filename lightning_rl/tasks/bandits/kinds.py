@@ -1,6 +1,6 @@
 """The cups, and the bandits of Wang et al. (2016) and Duan et al. (2016)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -98,7 +98,7 @@ def make_bandit(
 
 
 class BanditEnv(BatchOfOne):
-    batch_class: Any = staticmethod(make_bandit)
+    batch_class: ClassVar[Any] = staticmethod(make_bandit)
     batch: Bandit
     noun = "arm"
 

@@ -12,6 +12,7 @@ from lightning_rl.envs.text import text_id
 from lightning_rl.errors import check_count
 from lightning_rl.networks import Batch
 from lightning_rl.networks.policy import acting
+from lightning_rl.runs.checkpoint_file import get_state
 from lightning_rl.tasks.home_world.rules import DISCOUNT, SITUATIONS, STEP_LIMIT
 from lightning_rl.tasks.home_world.values import exact_score, optimal_commands, sampled_score
 
@@ -91,8 +92,12 @@ class HomeWorldQLearning(QLearning):
     def rank_state(self) -> dict[str, Any]:
         return super().rank_state() | {"n_episodes": self.n_episodes, "scores": self.scores}
 
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        for state in get_state(checkpoint)["ranks"][:1]:
+            self.n_episodes, self.scores = state["n_episodes"], state["scores"]
+
     def load_rank_states(self, states: list[dict[str, Any]]) -> bool:
         if states:
-            self.n_episodes, self.scores = states[0]["n_episodes"], states[0]["scores"]
             self._estimate_budget(self.clock.env_steps)
         return super().load_rank_states(states)

@@ -1,6 +1,7 @@
 """The particle world as a picture. An agent has the colour of its goal, and a bubble shows what it says."""
 
 import colorsys
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -20,7 +21,7 @@ COLOURS = {
 }
 
 
-def colour_of(index: int) -> str:
+def colour_of(index: Any) -> str:
     if index < len(COLOURS):
         return list(COLOURS.values())[index]
     return "#" + "".join(f"{round(255 * part):02x}" for part in colorsys.hsv_to_rgb(index * 0.618 % 1, 0.7, 0.7))

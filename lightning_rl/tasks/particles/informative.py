@@ -38,10 +38,8 @@ class InformativePPO(PPO):
     def _insight(self, policy: Any, batch: Batch) -> torch.Tensor:
         """The [time, env, agent] rise, over each step, in the log-likelihood that an agent gives its goal."""
         seen = batch.observation.flatten(0, 2)
-        if batch.next_memory is None:
-            features = policy.encode(seen)
-        else:
-            features = batch.next_memory.flatten(0, 2)  # a memory's state starts with its output
+        # A memory's state starts with its output, so the rollout already holds the features.
+        features = policy.encode(seen) if batch.next_memory is None else batch.next_memory.flatten(0, 2)
         likelihood = goal_likelihood(policy.beliefs(features, seen), batch)
         insight = (likelihood.roll(-1, dims=0) - likelihood).masked_fill(batch.truncated, 0.0)
         insight[-1] = 0.0

@@ -8,6 +8,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 from lightning_rl.data.seeding import Purpose, seed_global_generators, seed_sequence
 from lightning_rl.errors import InputError, check_count, check_number
 from lightning_rl.networks import Batch
+from lightning_rl.runs.checkpoint_file import get_state
 from lightning_rl.tasks.particles.corpus import Corpus, mean_return
 from lightning_rl.tasks.particles.informative import InformativePPO
 
@@ -101,6 +102,7 @@ class IteratedLearning(InformativePPO):
     def rank_state(self) -> dict[str, Any]:
         return super().rank_state() | {"generations": self.scores}
 
-    def load_rank_states(self, states: list[dict[str, Any]]) -> bool:
-        self.scores = states[0]["generations"] if states else []
-        return super().load_rank_states(states)
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        for state in get_state(checkpoint)["ranks"][:1]:
+            self.scores = state["generations"]

@@ -48,7 +48,7 @@ def topographic_similarity(messages: np.ndarray, meanings: np.ndarray) -> float:
     distances = edit_distances(messages[first], messages[second]), (meanings[first] != meanings[second]).sum(1)
     if any(np.ptp(distance) == 0 for distance in distances):
         return 0.0
-    return float(np.corrcoef(*map(_ranks, distances))[0, 1])
+    return float(np.corrcoef(_ranks(distances[0]), _ranks(distances[1]))[0, 1])
 
 
 def positional_disentanglement(messages: np.ndarray, meanings: np.ndarray) -> float:

@@ -48,7 +48,7 @@ def goal_distances(
 @njit(cache=True)
 def rewards(distances: np.ndarray, credited: np.ndarray, symbols: np.ndarray, cost: float) -> np.ndarray:
     """Half an agent's own reward and half the mean. Its own is minus the distance of the agent `credited` to it."""
-    paid = np.empty(distances.shape)
+    paid = np.empty_like(distances)
     for env in range(len(paid)):
         total = 0.0
         for agent in range(paid.shape[1]):
