@@ -169,7 +169,8 @@ def commands() -> Iterator[tuple[str, str]]:
         timed("`test` of that run: 8,000 episodes", "test", f"--ckpt_path={last}", repeats=1)
         timed("`report` of that run", "report", root / "baba/seed_0", repeats=1)
         for copy in range(3, 50):
-            shutil.copytree(root / "baba/seed_0", root / f"baba/seed_{copy}")
+            config = shutil.copytree(root / "baba/seed_0", root / f"baba/seed_{copy}") / "config.yaml"
+            config.write_text(config.read_text().replace("seed_everything: 0", f"seed_everything: {copy}"))
         timed("`report` of 50 such runs", "report", root / "baba", repeats=1)
         sweep = ["sweep", "--config=cartpole_a2c", "--seeds", 0, 1, "--report=false"]
         one, two = (

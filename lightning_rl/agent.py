@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lightning_rl.algorithms import Algorithm
 from lightning_rl.data.transfer import to_device
-from lightning_rl.envs import View
+from lightning_rl.envs import Group, View
 from lightning_rl.envs.checks import check_legal_action
 from lightning_rl.envs.single_agent import SOLE_GROUP
 from lightning_rl.envs.spaces import space_tree, stack_observations
@@ -35,8 +35,14 @@ class Agent:
         self.model = model.eval()
         model.prepare_to_act(testing=True)
         self._generator = torch.Generator(model.device).manual_seed(int(np.random.default_rng(seed).integers(2**63)))
-        self._group_of = {agent: name for name, group in model.groups.items() for agent in group.agents}
+        self.seat(model.groups)
         self._layouts = {name: space_tree(group.observation_space) for name, group in model.groups.items()}
+
+    def seat(self, groups: dict[str, Group]) -> None:
+        """Act for the agents of these groups, of which there may be more or fewer than in training."""
+        if groups.keys() != self.model.groups.keys():
+            raise InputError("This environment's agents are not of the kinds that were trained.")
+        self._group_of = {agent: name for name, group in groups.items() for agent in group.agents}
 
     def predict(self, observation: Any, state: Any = None, deterministic: bool = True) -> tuple[Any, Any]:
         """An action that `env.step` takes, and the state to pass with the episode's next observation.

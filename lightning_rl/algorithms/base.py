@@ -139,12 +139,17 @@ class Algorithm(Resumable, ABC):
             for policy in self.modules():
                 if isinstance(policy, Policy):
                     policy.modal_modules()  # filling that cache later would compile a second time
-            self._differentiate = compiled(self._losses_and_gradients, self.device)
+            self._differentiate = compiled(self._losses_and_gradients, self.device, self._compiling_failed)
             self._dials = {
                 name: line.end if line.start == line.end else torch.zeros((), device=self.device)
                 for name, line in self.schedules.items()
             }
             self.notify("The first updates are compiled, which can take a minute.")
+
+    def _compiling_failed(self, reason: str) -> None:
+        if self.compiles:
+            raise RunError(f"compile failed: {reason}")
+        self.notify(f"The run goes on without compiling, which failed: {reason}")
 
     def teardown(self, stage: str) -> None:
         super().teardown(stage)

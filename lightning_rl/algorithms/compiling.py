@@ -9,7 +9,6 @@ import torch
 from gymnasium import spaces
 
 from lightning_rl.envs import Group
-from lightning_rl.errors import InputError
 from lightning_rl.networks import ActorCritic, Policy, QNetwork, SpaceEncoder
 
 WORTHWHILE_UPDATES = 200_000
@@ -30,10 +29,22 @@ def pays_to_compile(n_updates: float, groups: Iterable[Group], policies: Iterabl
     return n_updates >= WORTHWHILE_UPDATES and vectors and plain and has_cpp_compiler()
 
 
-def compiled(function: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
+def compiled(
+    function: Callable[..., Any], device: torch.device, on_failure: Callable[[str], None]
+) -> Callable[..., Any]:
+    """If the compiler fails, `on_failure` is told why. Unless that raises, the function runs as it is from then on."""
     torch._dynamo.config.trace_autograd_ops = True
-    if device.type == "cuda":
-        return torch.compile(function, dynamic=False, mode="reduce-overhead")  # CUDA graphs
-    if not has_cpp_compiler():
-        raise InputError("compile needs a C++ compiler. Install g++, or set CXX to one.")
-    return torch.compile(function, dynamic=False, options={"cpp_wrapper": True, "size_asserts": False})
+    on_cpu = {"options": {"cpp_wrapper": True, "size_asserts": False}}
+    how: Any = {"mode": "reduce-overhead"} if device.type == "cuda" else on_cpu  # that mode is CUDA graphs
+    current = torch.compile(function, dynamic=False, **how)
+
+    def call(*args: Any) -> Any:
+        nonlocal current
+        try:
+            return current(*args)
+        except torch._dynamo.exc.BackendCompilerFailed as error:
+            on_failure(f"{str(error).splitlines()[0]}. It needs a C++ compiler, and Python's header files.")
+            current = function
+            return function(*args)
+
+    return call

@@ -82,6 +82,7 @@ class OnPolicyAlgorithm(Algorithm):
         self.chunk_length = self._choose_chunk_length(chunk_length, batch_size)
         self.updates_per_round = self.n_epochs * self.n_minibatches
         self._one_pass = self.updates_per_round == 1 and chunk_length in (None, self.steps_per_round)
+        self._one_pass &= type(self).targets is OnPolicyAlgorithm.targets
 
     def _choose_chunk_length(self, given: int | None, batch_size: int) -> int:
         if all(policy.memory is None for policy in self.policies.values()):

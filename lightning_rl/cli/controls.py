@@ -25,9 +25,13 @@ class Again(Exception):
 class Controls:
     """Picking by number, or by an option's own words."""
 
+    def __init__(self, drawn: bool = False) -> None:
+        self.drawn = drawn
+
     def show(self, scene: str, news: str) -> None:
         width = shutil.get_terminal_size().columns
-        lines = (textwrap.fill(line, width, drop_whitespace=False) for line in printable(scene).splitlines())
+        lines = printable(scene, colours=self.drawn).splitlines()
+        lines = lines if self.drawn else [textwrap.fill(line, width) for line in lines]
         print("", news, "", *lines, sep="\n")
 
     def offer(self, names: list[str]) -> None:
@@ -73,10 +77,11 @@ class Keys(Controls):
     """Each key is a move. From a pipe, the letters of a plan do as well."""
 
     def __init__(self) -> None:
+        super().__init__(drawn=True)
         self._waiting: list[str] = []
 
     def show(self, scene: str, news: str) -> None:
-        print(CLEAR * sys.stdout.isatty() + printable(scene), news, sep="\n", flush=True)
+        print(CLEAR * sys.stdout.isatty() + printable(scene, colours=True), news, sep="\n", flush=True)
 
     def choose(self, names: list[str], hint: str) -> int:
         waiting = " Space waits." * ("wait" in names)
@@ -105,7 +110,7 @@ class Keys(Controls):
 @contextmanager
 def controls_for(env: Any) -> Iterator[Controls]:
     if not set(ARROWS.values()) <= set(getattr(env.unwrapped, "action_names", ())):
-        controls = Commands() if hasattr(env.unwrapped, "commands") else Controls()
+        controls = Commands() if hasattr(env.unwrapped, "commands") else Controls(drawn=env.render_mode == "ansi")
         if isinstance(controls, Commands):
             print(controls.correction("", list(env.unwrapped.commands)))
         yield controls

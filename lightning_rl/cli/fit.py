@@ -70,8 +70,7 @@ def _fit(cli: ExperimentCLI) -> int:
 
 
 def _report(cli: ExperimentCLI, folder: Path) -> None:
-    # The checkpoints are this process's own, so they are trusted.
-    for section in write_report([folder], folder / FILE_NAME, trust=True):
+    for section in write_report([folder], folder / FILE_NAME, needs_trust(cli.model.config()), nested=False):
         for item, tracker in product(section.items, trackers_of(cli.trainer)):
             if isinstance(item, Picture):
                 tracker.log_picture(f"{section.title}/{item.title}", item.data, item.format, cli.model.clock.env_steps)

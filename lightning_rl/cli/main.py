@@ -9,6 +9,7 @@ from importlib import import_module
 from types import ModuleType
 
 from lightning_rl.errors import InputError, RunError, check_choice
+from lightning_rl.reports.scenes import printable
 
 COMMANDS = {
     "fit": "Train and test an agent, or resume a run with --ckpt_path.",
@@ -55,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Imported late, so that help and `list` do not wait for torch.
         return import_lasting(f"lightning_rl.cli.{check_choice('The command', command, COMMANDS)}").run(args)
     except (InputError, RunError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(printable(f"Error: {error}"), file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -20,12 +20,12 @@ def run(args: list[str]) -> int:
     return 0
 
 
-def write_report(folders: Sequence[str | Path], path: Path, trust: bool) -> list:
+def write_report(folders: Sequence[str | Path], path: Path, trust: bool, nested: bool = True) -> list:
     """Returns the page's sections."""
     from lightning_rl.reports.page import compose, write_page  # after the arguments, which need no torch
     from lightning_rl.reports.records import find_settings
 
-    settings = find_settings(folders, trust)
+    settings = find_settings(folders, trust, nested)
     write_page(sections := compose(settings), settings, path)
     print(f"Report: {path}")
     return sections

@@ -100,7 +100,8 @@ def run(args: list[str]) -> int:
     print_sweep(summaries)
     write_text(root / "summary.json", json.dumps(summaries, indent=2) + "\n")
     if finished and first.config.report:
-        write_report([planned.folder.path for planned in finished], root / FILE_NAME, trust=True)
+        trust = any(needs_trust(planned.config) for planned in {one.setting: one for one in finished}.values())
+        write_report([planned.folder.path for planned in finished], root / FILE_NAME, trust, nested=False)
     return 0 if len(finished) == len(runs) else FAILED
 
 

@@ -1,5 +1,6 @@
 """`watch`: an agent's episodes, as a GIF or a transcript."""
 
+from contextlib import closing
 from pathlib import Path
 
 from lightning_rl.cli.main import PlainParser
@@ -31,6 +32,8 @@ def run(args: list[str]) -> int:
 
     agent = load(options.ckpt_path, options.trust, seed=first)
     recipe = staged(options, agent.model.recipe)
+    with closing(recipe.probe()) as env:
+        agent.seat(env.groups)
     if episodes.draws_itself(recipe):
         home = RunFolder.around(options.ckpt_path)
         path = check_output(options.out or Path(home.path if home else "", "watch.gif"), ".gif")

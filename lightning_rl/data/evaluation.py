@@ -55,7 +55,7 @@ class Evaluator:
     n_envs: int
     seed: int
     device: torch.device
-    study: Study
+    study: Study = field(default_factory=Study)
 
     def validate(self, usual_length: float) -> dict[str, float]:
         """Score on the training environment. Each time has the same episodes, so that the scores compare."""

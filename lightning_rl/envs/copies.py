@@ -26,7 +26,8 @@ class Copies(BatchedEnv):
 
     def __init__(self, simulators: Sequence[Any]) -> None:
         self.simulators = simulators
-        self.n_envs = len(simulators)
+        self.n_envs, study = len(simulators), getattr(self.unwrapped, "study", None)
+        self.study = study if isinstance(study, str) and "." in study else None
         self._seeders = [np.random.default_rng(row) for row in range(self.n_envs)]
         self._episode_seeds = np.zeros(self.n_envs, np.int64)
         self._n_steps, self._began_at = 0, np.zeros(self.n_envs, np.int64)

@@ -17,7 +17,6 @@ class GymnasiumBatch(Copies):
         super().__init__(simulators)
         self.groups = sole_group(simulators[0].observation_space, simulators[0].action_space)
         self._layout = space_tree(simulators[0].observation_space)
-        self.study = getattr(self.unwrapped, "study", None)
         # Most steps end nothing, and these spare them four new arrays.
         self._everyone, self._no_one = np.ones((self.n_envs, 1), bool), np.zeros((self.n_envs, 1), bool)
         self._none_done = self._no_one[:, 0]

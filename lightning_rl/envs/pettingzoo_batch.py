@@ -40,13 +40,16 @@ class PettingZooBatch(Copies):
         self._seats = {
             agent: (name, index) for name, group in self.groups.items() for index, agent in enumerate(group.agents)
         }
-        self.study = getattr(self.unwrapped, "study", None)
 
     def states(self) -> dict[str, np.ndarray] | None:
         if not hasattr(self.simulators[0], "state_space"):
             return None
         state = np.array([np.ravel(simulator.state()) for simulator in self.simulators], np.float32)[:, None]
-        return {name: state.repeat(len(group.agents), axis=1) for name, group in self.groups.items()}
+        states = {}
+        for name, group in self.groups.items():  # with the agent's seat, or a shared critic could not tell whose it is
+            seats = np.tile(np.eye(len(group.agents), dtype=np.float32), (self.n_envs, 1, 1))
+            states[name] = np.concatenate([state.repeat(len(group.agents), axis=1), seats], axis=-1)
+        return states
 
     def _reset_copy(self, row: int, seed: int) -> tuple[Any, ...]:
         observations, _ = self.simulators[row].reset(seed=seed)

@@ -73,9 +73,10 @@ class EnvRecipe:
                 raise InputError("vectorized needs a Gymnasium id with a vector_entry_point, and no env_wrappers.")
             return VectorBatch(gymnasium.make_vec(self.name, n_envs, "vector_entry_point", **self.kwargs))
         creator, defaults = _creator(source), getattr(source, "kwargs", {})
-        face = creator
+        parallel = isinstance(creator, type) and issubclass(creator, pettingzoo.ParallelEnv)
         time_limit = self.kwargs.get("max_episode_steps", getattr(source, "max_episode_steps", None))
-        if hasattr(creator, "batch_class") and not self.wrappers and time_limit is None:
+        has_batch = hasattr(creator, "batch_class") and (parallel or isinstance(source, EnvSpec))
+        if has_batch and not self.wrappers and time_limit is None:
             creator = creator.batch_class
         elif not (isinstance(creator, type) and issubclass(creator, BatchedEnv)):
             simulators = [self._simulator(source) for _ in range(n_envs)]
@@ -86,8 +87,7 @@ class EnvRecipe:
             raise InputError("env_wrappers wrap single environments, and this one is a batch.")
         batch = creator(n_envs, **(defaults | self.kwargs))
         # A bare batch has chosen its own groups. A PettingZoo face gets what its separate copies would.
-        separate = not self.share_weights and isinstance(face, type) and issubclass(face, pettingzoo.ParallelEnv)
-        return SeparateAgents(batch) if separate else batch
+        return SeparateAgents(batch) if parallel and not self.share_weights else batch
 
     def _simulator(self, source: EnvSpec | Callable[..., Any], **more: Any) -> Any:
         if isinstance(source, EnvSpec):

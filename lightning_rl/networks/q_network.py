@@ -46,7 +46,9 @@ class QNetwork(Policy):
         self.layers: nn.Module = mlp(self.encoder.n_features, net_arch, n_outputs, activation, out_gain=None)
 
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[ActionValues, None]:
-        return ActionValues(*self._q(self.encode(observation), observation), self.epsilon, self.temperature), None
+        values = self.action_values(observation)
+        values.epsilon, values.temperature = self.epsilon, self.temperature
+        return values, None
 
     def action_values(self, observation: Tree) -> ActionValues:
         """For [row, ...] observations, with no exploration."""

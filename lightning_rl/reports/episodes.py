@@ -72,9 +72,12 @@ def animation(agent: Agent, recipe: EnvRecipe, seeds: range, most_steps: int, wi
 
 def _frame(env: Any) -> np.ndarray:
     try:
-        return np.asarray(env.render())
+        frame = np.asarray(env.render())
     except Exception as error:  # a missing library, or no graphics driver
         raise RunError(f"The environment cannot be drawn: {explain(error)}") from error
+    if frame.ndim not in (2, 3):
+        raise RunError("The environment cannot be drawn: its render gives no picture.")
+    return frame
 
 
 def transcript(agent: Agent, recipe: EnvRecipe, seeds: range, most_steps: int) -> str:

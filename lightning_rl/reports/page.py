@@ -9,12 +9,13 @@ from typing import NamedTuple
 import jinja2
 
 from lightning_rl.data.seeding import torch_threads
-from lightning_rl.errors import InputError, RunError
+from lightning_rl.envs.checks import explain
 from lightning_rl.files import write_text
 from lightning_rl.reports import sections
 from lightning_rl.reports.items import Item, Picture, Table, Text
 from lightning_rl.reports.records import Setting
 
+NOT_SHOWN = "Not shown"
 MOST_SHOWN = 4
 """Settings whose agents are loaded. Each costs seconds."""
 
@@ -31,8 +32,8 @@ def _gathered(make: Callable[[], Iterable[Item]]) -> list[Item]:
     try:
         for item in make():
             items.append(item)
-    except (InputError, RunError) as error:
-        items.append(Text("Not shown", str(error)))
+    except Exception as error:  # it runs users' environments, which can fail in any way
+        items.append(Text(NOT_SHOWN, explain(error)))
     return items
 
 
@@ -59,11 +60,12 @@ def _of_one_env(settings: list[Setting], shown: list[Setting], suffix: str) -> l
     for figure, by_setting in levels.items():
         for setting in settings:
             by_setting[setting.name] = sections.known_levels(setting, figure, with_agent=False)
-            with suppress(InputError, RunError):  # the agent's own section says what is wrong
+            with suppress(Exception):  # the agent's own section says what is wrong
                 by_setting[setting.name] = sections.known_levels(setting, figure, with_agent=setting in shown)
     items = list(sections.learning_curves(settings, levels))
-    with suppress(InputError, RunError):
-        items += settings[0].example.agent().model.study.comparisons(settings) if shown else ()
+    if shown:
+        compared = _gathered(lambda: settings[0].example.agent().model.study.comparisons(settings))
+        items += [item for item in compared if item.title != NOT_SHOWN]
     return [Section(f"Learning{suffix}", items, sections.BANDS * any(len(setting.runs) > 1 for setting in settings))]
 
 

@@ -1,6 +1,7 @@
 """Run folders, read back for a report."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -108,15 +109,17 @@ def _flat(tree: Any, prefix: str = "") -> dict[str, Any]:
 
 
 def _options(run: RecordedRun) -> dict[str, Any]:
-    devices = {"devices": (run.config.get("trainer") or {}).get("devices", 1)}
-    return _flat(without_nulls(run.config["model"])) | devices
+    trainer = {"devices": 1, "precision": "32-true"} | without_nulls(run.config.get("trainer") or {})
+    return _flat(without_nulls(run.config["model"])) | {name: trainer[name] for name in ("devices", "precision")}
 
 
-def find_settings(directories: Sequence[str | Path], trust: bool = False) -> list[Setting]:
-    """All runs in and below some folders, by setting."""
+def find_settings(directories: Sequence[str | Path], trust: bool = False, nested: bool = True) -> list[Setting]:
+    """The runs in some folders, and if `nested` below them, by setting."""
     paths: dict[Path, None] = {}
     for directory in map(Path, directories):
-        found = [config.parent for config in directory.rglob("config.yaml")] if directory.is_dir() else []
+        found = (
+            [config.parent for config in directory.glob("**/" * nested + "config.yaml")] if directory.is_dir() else []
+        )
         found = [path for path in found if RunFolder(path).metrics.exists() or RunFolder(path).results.exists()]
         if not found:
             raise InputError(f"{directory} holds no run." if directory.is_dir() else f"{directory} is not a folder.")
@@ -125,11 +128,15 @@ def find_settings(directories: Sequence[str | Path], trust: bool = False) -> lis
         )
     if len(paths) > MOST_RUNS:
         raise InputError(f"These folders hold {len(paths):,} runs, and a report takes {MOST_RUNS:,}.")
-    grouped: dict[str, list[RecordedRun]] = {}
+    grouped: dict[tuple[str, int], list[RecordedRun]] = {}
+    repeats: Counter[tuple[str, Any]] = Counter()
     for path in paths:
         run = RecordedRun(RunFolder(path), trust)
-        options = {name: value for name, value in _options(run).items() if name != "initial_weights"}
-        grouped.setdefault(repr(sorted(options.items())), []).append(run)
+        # Each seed may start from weights of its own. A seed that comes again is another experiment, and no new sample.
+        options = _options(run)
+        key = repr(sorted((options | {"initial_weights": "initial_weights" in options}).items()))
+        repeats[key, run.config.get("seed_everything")] += 1
+        grouped.setdefault((key, repeats[key, run.config.get("seed_everything")]), []).append(run)
     homes = [Path(os.path.commonpath([run.folder.path for run in runs])) for runs in grouped.values()]
     return [Setting(name, runs) for name, runs in zip(_short_names(homes), grouped.values(), strict=True)]
 

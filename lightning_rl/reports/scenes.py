@@ -3,19 +3,21 @@
 An environment may help with `describe(observation)`, and with `action_names` or `commands` for Discrete actions.
 """
 
+import re
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from lightning_rl.envs.text import CHOICES, has_choices
+from lightning_rl.envs.trees import leaves
+
+CONTROL = re.compile(r"(\x1b\[[\d;]*m)|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def printable(text: str) -> str:
+def printable(text: str, colours: bool = False) -> str:
     """Without the control characters by which a story could steer a terminal."""
-    return "".join(
-        letter if letter in "\n\t" or not (letter < " " or "\x7f" <= letter <= "\x9f") else " " for letter in text
-    )
+    return CONTROL.sub(lambda found: found[1] * colours if found[1] else " ", text)
 
 
 def scene(env: Any, observation: Any) -> str:
@@ -23,11 +25,9 @@ def scene(env: Any, observation: Any) -> str:
         return env.render()
     if describe := getattr(env.unwrapped, "describe", None):
         return describe(observation)
-    parts = (
-        [part for key, part in observation.items() if key != CHOICES]
-        if isinstance(observation, dict)
-        else [observation]
-    )
+    if has_choices(env.observation_space):
+        observation = {key: part for key, part in observation.items() if key != CHOICES}
+    parts = leaves(observation)
     return "\n".join(
         part if isinstance(part, str) else np.array2string(np.asarray(part), precision=3) for part in parts
     )

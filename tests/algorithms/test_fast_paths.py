@@ -1,6 +1,7 @@
 """Each shortcut against the plain way that it stands for."""
 
 import signal
+from contextlib import nullcontext
 from copy import deepcopy
 
 import numpy as np
@@ -15,6 +16,7 @@ from lightning_rl.cli.main import main
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.envs.recipe import EnvRecipe
+from lightning_rl.errors import RunError
 from lightning_rl.networks import ActorCritic
 from lightning_rl.networks.layers import mlp
 from tests.helpers import QUICK_TEST, SignalAt, callback, fit, same_weights, train, weights
@@ -70,6 +72,18 @@ def test_a_compiled_run_follows_its_schedules_as_the_plain_one_does_and_compiles
             models.append(train(PPO(ent_coef=Schedule(0.0, 1.0), compile=compile, **options)))
     torch.testing.assert_close(*map(weights, models), atol=1e-4, rtol=1e-3)
     assert not same_weights(*models)
+
+
+@pytest.mark.parametrize("compile", [None, True])
+def test_a_failing_compiler_ends_only_a_run_that_asked_for_it(compile, monkeypatch, capsys):
+    def broken(*_):
+        raise torch._dynamo.exc.BackendCompilerFailed(print, OSError("no Python.h"), None)
+
+    monkeypatch.setattr("torch.compile", lambda *_, **__: broken)
+    monkeypatch.setattr("lightning_rl.algorithms.base.pays_to_compile", lambda *_: True)
+    with pytest.raises(RunError, match="compile failed") if compile else nullcontext():
+        train(A2C(compile=compile, **QUICK))
+        assert "goes on without compiling" in capsys.readouterr().err
 
 
 def test_only_long_runs_of_plain_networks_compile_by_default():

@@ -74,6 +74,11 @@ def test_the_cups_are_picked_by_number_with_the_agents_hint(monkeypatch, capsys)
     assert "return 1. The end." in shown
 
 
+def test_any_discrete_environment_is_shown_by_its_own_drawing_or_its_numbers(monkeypatch, capsys):
+    assert "\x1b[41mS\x1b[0mFFF" in played(monkeypatch, capsys, "", "--model.env=FrozenLake-v1")
+    assert "2. action 1" in played(monkeypatch, capsys, "", "--model.env=Blackjack-v1")
+
+
 def test_a_story_needs_no_torch_and_its_config_may_come_from_windows():
     config = Path("mon récit/story.yaml")
     config.parent.mkdir()

@@ -92,7 +92,7 @@ def test_replay_lookaheads_equal_a_plain_loop(n_steps, n_rounds):
         history += zip(*(leaf.ravel() for leaf in batch[2:6]), strict=True)
     batch, ahead = buffer.read(buffer.draw((1, 500), np.random.default_rng(0)), n_steps, 0.5)
     assert set(batch.action.ravel()) == set(range(len(history))[-30:])
-    for name, *got in zip(*(leaf.ravel() for leaf in (batch.action, *ahead)), strict=True):
+    for name, *got in zip(*(leaf.ravel() for leaf in (batch.action, *ahead[:3])), strict=True):
         total, discount = 0.0, 1.0
         for reward, terminated, truncated, observation in history[name::3][:n_steps]:  # noqa: B007
             total, discount = total + discount * reward, 0.0 if terminated else discount * 0.5

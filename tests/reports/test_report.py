@@ -52,6 +52,7 @@ def test_each_task_adds_its_figures_also_to_an_unfinished_run(config, steps, wan
         file.write("99999,1.")
     assert main(["report", "run"]) == 0
     assert set(titles("run/report.html")) >= {*wanted, "Return in training", "Midway", "At the latest checkpoint"}
+    assert "Not shown" not in titles("run/report.html")
     assert "run is unfinished" in Path("run/report.html").read_text()
 
 
@@ -62,6 +63,8 @@ def test_settings_stand_side_by_side_with_what_differs():
         folder = Path(f"sweep/a/seed_{seed}")
         if seed:
             shutil.copytree("sweep/a/seed_0", folder)
+            config = (folder / "config.yaml").read_text()
+            (folder / "config.yaml").write_text(config.replace("seed_everything: 0", f"seed_everything: {seed}"))
         results = json.loads((folder / "results.json").read_text())
         (folder / "results.json").write_text(json.dumps(results | {"metrics": {"test/return": value}}))
     shutil.rmtree("sweep/b/seed_0/checkpoints")
@@ -89,6 +92,17 @@ def test_a_run_folder_of_format_1_has_a_report_and_foreign_code_is_not_run():
 def test_bad_input_is_refused(args, message, capsys):
     assert main(["report", *args]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.reports
+def test_the_report_that_ends_a_fit_trusts_no_more_than_the_fit_did():
+    foreign = fit("run/nested", *CARTPOLE, "--model.policy.encoder=tests.helpers.Noisy")
+    last = fit("run", *CARTPOLE, "--model.env=Blackjack-v1")
+    for snapshot in last.parent.glob("step_*"):
+        shutil.copy(foreign, snapshot)
+    assert main(["fit", f"--ckpt_path={last}", "--report=true"]) == 0
+    assert "add --trust" in (page := Path("run/report.html").read_text())
+    assert "nested" not in page
 
 
 def hostile_story():

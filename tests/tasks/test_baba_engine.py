@@ -148,6 +148,10 @@ def test_the_planner_finds_a_plan_wherever_breadth_first_search_does(seed):
     assert ours.outcome in ("solved", "out of memory", "no way found")
 
 
+def test_a_level_that_any_move_wins_is_solved():
+    assert len(solve(parse_level(ringed("B12w. B13w. W16wb")), seconds=600, megabytes=10).moves) == 1
+
+
 def write_levels(path, levels, **how):
     entries = [{"id": name, "name": None, "ascii": text, "solution": "s"} for name, text in levels.items()]
     Path(path).write_text(json.dumps({"levels": entries}, indent=1), **how)

@@ -171,6 +171,13 @@ def test_attention_weights_carry_over_to_more_agents_and_others_are_refused(caps
     more = ["--model.env_kwargs.n_agents=5", "--model.learning_rate=0", f"--model.initial_weights={three}"]
     five, before = weights(short_run("five", "particles_attention", 1, *more)), weights(three)
     assert all(torch.equal(before[name], five[name]) for name in before if name.endswith("weight"))
+    policy, seen = lightning_rl.load(three).model.networks[0], torch.from_numpy(started(2, n_agents=5)[1][:, 0])
+    torch.testing.assert_close(
+        policy.encode(seen), lightning_rl.load("five/checkpoints/last.ckpt").model.networks[0].encode(seen)
+    )
+    assert (
+        main(["watch", f"--ckpt_path={three}", "--model.env_kwargs.n_agents=4", "--episodes=1", "--max_steps=2"]) == 0
+    )
     assert main(["fit", "--config=particles_gru", "--run_dir=bad", *more]) == 2
     assert "do not fit" in capsys.readouterr().err
 

@@ -150,10 +150,10 @@ def _expand(tree: Tree, board: Board, flood: Flood, node: int) -> bool:
     parse(things, rules, board)
     clear_cells(things, board)
     player = lone_player(things, rules) if tree.strategy != BREADTH_FIRST and rules[MOVE_ORDER, 0] == GONE else -1
-    if player >= 0:  # a new rule's hazards strike on the next move, which is then no mere step
-        _try(tree, board, node, NONE, NONE, NONE, np.int64(WAIT))
+    if player >= 0:  # a new rule's hazards, or its win, strike on the next move, which is then no mere step
+        won = _try(tree, board, node, NONE, NONE, NONE, np.int64(WAIT)) == WON
         after = tree.positions[tree.totals[N_NODES]]
-        if digest(after, tree.facing_matters, NONE) != digest(things, tree.facing_matters, NONE):
+        if won or digest(after, tree.facing_matters, NONE) != digest(things, tree.facing_matters, NONE):
             player = NONE
     if player < 0:
         for move in range(WAIT + 1):  # noqa: SIM110 (numba has no generator expressions)

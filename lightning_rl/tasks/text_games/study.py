@@ -37,7 +37,7 @@ class ChoiceStudy(Study):
             text = f"{number}. {textwrap.shorten(moment.observation['text'], 160, placeholder=' ...')}"
             offered = moment.observation[CHOICES]
             for place, index in enumerate(np.argsort(-values[: len(offered)])[:MOST_CHOICES]):
-                choices.append((offered[index], index == moment.action))
+                choices.append((offered[index], bool(index == moment.action)))
                 rows.append([text * (place == 0), offered[index], f"{values[index]:.3f}" + " (taken)" * choices[-1][1]])
         yield Table(f"{kind} for each choice", ["state", "choice", kind], rows, "The start of one episode.")
         (policy,) = agent.model.policies.values()
