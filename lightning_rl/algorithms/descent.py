@@ -43,12 +43,12 @@ class Stepper:
         self._moments: list[list[Tensor]] = []
 
     def step(self, gradients: list[Any]) -> None:
+        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+            parameter.grad = gradient
         complete = all(gradient is not None for gradient in gradients)
         if complete and self._moments:
             self._step_adam(gradients, self.optimizer.param_groups[0])
             return
-        for parameter, gradient in zip(self.parameters, gradients, strict=True):
-            parameter.grad = gradient
         self.optimizer.step()
         group, *others = self.optimizer.param_groups
         if complete and type(self.optimizer) is Adam and not others and group["fused"] and not group["weight_decay"]:

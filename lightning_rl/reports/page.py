@@ -1,5 +1,6 @@
 """The report: one HTML file that needs nothing else."""
 
+import re
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
+from markupsafe import Markup
 
 from lightning_rl.data.seeding import torch_threads
 from lightning_rl.envs.checks import explain
@@ -15,6 +17,7 @@ from lightning_rl.reports import sections
 from lightning_rl.reports.items import Item, Picture, Table, Text
 from lightning_rl.reports.records import Setting
 
+NAME_PARTS = re.compile(r"(?<=[a-z][/_.])(?=\w)")
 NOT_SHOWN = "Not shown"
 MOST_SHOWN = 4
 """Settings whose agents are loaded. Each costs seconds."""
@@ -77,6 +80,7 @@ def _of_one_agent(setting: Setting) -> Iterable[Item]:
 def write_page(parts: Sequence[Section], settings: Sequence[Setting], path: Path) -> None:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     templates.filters["base64"] = lambda data: b64encode(data).decode()
+    templates.filters["breakable"] = lambda text: Markup("<wbr>").join(NAME_PARTS.split(text))  # `join` escapes them
     templates.tests |= {
         "picture": lambda item: isinstance(item, Picture),
         "table": lambda item: isinstance(item, Table),

@@ -13,6 +13,13 @@ from lightning_rl.reports.records import RecordedRun, Setting
 from lightning_rl.reports.statistics import bootstrap_interval, interquartile_mean
 
 BANDS = "A line is the interquartile mean over the seeds, and its band runs from the lowest seed to the highest."
+SPELLED_OUT = {
+    "td": "TD loss",
+    "q": "mean Q",
+    "approx kl": "KL divergence",
+    "policy": "policy loss",
+    "value": "value loss",
+}
 TITLES = {"train": "in training", "val": "in validation"}
 
 
@@ -71,6 +78,11 @@ def _column(settings: Sequence[Setting], name: str) -> Iterator[dict[str, list[n
             yield by_name
 
 
+def _is_flat(by_name: Mapping[str, list[np.ndarray]]) -> bool:
+    values = np.concatenate([curve[:, 1] for runs in by_name.values() for curve in runs])
+    return len(values) > 1 and not np.ptp(values)
+
+
 def _columns(settings: Sequence[Setting], prefix: str) -> list[str]:
     names = (name for setting in settings for run in setting.runs for name in run.columns)
     return [name for name in dict.fromkeys(names) if name.startswith(prefix)]
@@ -101,10 +113,7 @@ def learning_curves(
     for name in dict.fromkeys([*wanted, *_columns(settings, "train/")]):
         stage, _, figure = name.partition("/")
         for by_name in _column(settings, name):
-            if (
-                name not in wanted
-                and len({value for runs in by_name.values() for run in runs for value in run[:, 1]}) < 2
-            ):
+            if name not in wanted and _is_flat(by_name):
                 continue
             lines = _merged({setting: levels.get(figure, {}).get(setting, {}) for setting in by_name})
             words = figure.replace("_", " ")
@@ -128,8 +137,10 @@ def _merged(by_setting: Mapping[str, dict[str, float]]) -> dict[str, float]:
 def loss_curves(settings: Sequence[Setting]) -> Iterator[Item]:
     for name in _columns(settings, "loss/"):
         words = name.removeprefix("loss/").replace("_", " ")
+        words = SPELLED_OUT.get(words, words)
         for by_name in _column(settings, name):
-            yield curves(words.capitalize(), (STEPS, words), by_name)
+            if not _is_flat(by_name):
+                yield curves(words[:1].upper() + words[1:], (STEPS, words), by_name)
 
 
 def behaviour(run: RecordedRun) -> Iterator[Item]:

@@ -80,7 +80,7 @@ def test_a_failing_compiler_ends_only_a_run_that_asked_for_it(compile, monkeypat
         raise torch._dynamo.exc.BackendCompilerFailed(print, OSError("no Python.h"), None)
 
     monkeypatch.setattr("torch.compile", lambda *_, **__: broken)
-    monkeypatch.setattr("lightning_rl.algorithms.base.pays_to_compile", lambda *_: True)
+    monkeypatch.setattr("lightning_rl.algorithms.optimizing.pays_to_compile", lambda *_: True)
     with pytest.raises(RunError, match="compile failed") if compile else nullcontext():
         train(A2C(compile=compile, **QUICK))
         assert "goes on without compiling" in capsys.readouterr().err
