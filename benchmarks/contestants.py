@@ -1,6 +1,6 @@
 """One timed run of one library on one row, in this process: `python -m benchmarks.contestants LIBRARY ROW SEED`.
 
-The last line of output is JSON. No library evaluates while the clock runs, and none normalises.
+The last line of output is JSON. No library evaluates while the clock runs.
 """
 
 import json
@@ -49,7 +49,8 @@ def time_fit(args: list[str], watch: Stopwatch) -> dict[str, float]:
 def lightning_rl(row: Row, seed: int, watch: Stopwatch, compile: bool) -> dict[str, float]:
     policy = {"net_arch": [row.width] * 2, "normalize_observations": False} | ({"memory": "lstm"} if row.lstm else {})
     options = row.options | {"n_envs": row.n_envs, "total_timesteps": row.steps, "compile": compile}
-    options |= {"env": "CartPole-v1", "normalize_rewards": False, "policy": {"init_args": policy}}
+    # SB3 keeps the critic's gradient out of a shared LSTM. Here it flows in, and unscaled it would drown the actor's.
+    options |= {"env": "CartPole-v1", "normalize_rewards": row.lstm, "policy": {"init_args": policy}}
     options |= {"double": False, "huber": True} if row.algorithm == "DQN" else {"optimizer_kwargs": {"eps": 1e-5}}
     options |= {"vectorized": True} if row.batched else {}
     args = [f"--model.{name}={json.dumps(value)}" for name, value in options.items()]

@@ -42,7 +42,7 @@ def recipe_in(config: str) -> EnvRecipe:
         given = model.get("init_args", model)
         return EnvRecipe(given["env"], given.get("env_kwargs") or {}, given.get("env_wrappers") or ())
     except (yaml.YAMLError, OmegaConfBaseException) as error:
-        raise InputError(f"{path} cannot be read: {str(error).splitlines()[0]}") from error
+        raise InputError(f"{path} cannot be read: {' '.join(str(error).split())}") from error
     except (LookupError, TypeError, AttributeError, AssertionError) as error:
         raise InputError(f"{path} names no environment under model.init_args.env.") from error
 
