@@ -29,7 +29,7 @@ from reproduce.tables import table
 
 COMMAND = [sys.executable, "-m", "lightning_rl"]
 PARTICLES = "lightning_rl.tasks.particles.parallel_env"
-PREFIX_SECONDS = 3.0
+PREFIX_SECONDS = 2.0
 
 
 def seconds(action: Callable[[], Any], repeats: int = 3) -> float:
