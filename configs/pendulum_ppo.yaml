@@ -13,7 +13,5 @@ model:
     learning_rate: {start: 2.0e-3, end: 1.0e-4}
     gamma: 0.95
     gae_lambda: 0.9
-    policy:
-      class_path: lightning_rl.networks.ActorCritic
-      init_args: {log_std_init: -0.5}
+    ent_coef: {start: 0.03, end: 0.0}  # or some seeds stop exploring before they can swing up
     evaluation: {episodes: 1000}
