@@ -1,4 +1,4 @@
-# mpe2's two agents that each know the other's goal, with MAPPO. Needs the mpe2 extra.
+# Two agents of mpe2 that each know the other's goal, with MAPPO. Needs the mpe2 extra.
 seed_everything: 0
 trainer:
   accelerator: auto

@@ -1,4 +1,4 @@
-# mpe2's speaker and listener, two unlike agents, with MADDPG. Needs the mpe2 extra.
+# The speaker and the listener of mpe2, two unlike agents, with MADDPG. Needs the mpe2 extra.
 seed_everything: 0
 trainer:
   accelerator: auto

@@ -1,4 +1,4 @@
-# mpe2's three agents that must cover three landmarks, with MADDPG. Needs the mpe2 extra.
+# Three agents of mpe2 that must cover three landmarks, with MADDPG. Needs the mpe2 extra.
 seed_everything: 0
 trainer:
   accelerator: auto

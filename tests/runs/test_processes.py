@@ -75,7 +75,7 @@ def test_a_second_signal_aborts():
 
 
 def test_devices_is_all_it_takes_and_ctrl_c_stops_every_rank():
-    process = start(*PPO, "--trainer.devices=2", "--model.total_timesteps=1e7", "--model.n_workers=1")
+    process = start(*PPO, "--trainer.devices=2", "--model.total_timesteps=1e6", "--model.n_workers=1")
     os.killpg(process.pid, signal.SIGINT)  # as a terminal does
     _, errors = process.communicate(timeout=60)  # which also waits for every process that shares the pipes
     assert process.returncode == 130

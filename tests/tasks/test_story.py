@@ -9,7 +9,6 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from lightning_rl.errors import InputError
-from lightning_rl.tasks.text_games import choice_game
 from lightning_rl.tasks.text_games.graph import exact_returns
 from lightning_rl.tasks.text_games.markup import read_passage
 from lightning_rl.tasks.text_games.story import SHIPPED_STORY, StoryEnv
@@ -138,7 +137,7 @@ def test_unreadable_and_oversized_files_are_refused(monkeypatch):
         story("<html>")
     with pytest.raises(InputError, match="Did you mean Cup"):
         story(CLEAN, rewards={"Cupp": 1})
-    monkeypatch.setattr(choice_game, "MOST_BYTES", 100)
+    monkeypatch.setattr("lightning_rl.files.MOST_BYTES", 100)
     with pytest.raises(InputError, match="the limit is 100"):
         story(CLEAN)
 
