@@ -12,7 +12,7 @@ from lightning_rl.envs import Group
 from lightning_rl.networks import ActorCritic, Policy, QNetwork, SpaceEncoder
 
 WORTHWHILE_UPDATES = 200_000
-"""Compiling takes up to 40 s, and saves a small update about 0.4 ms."""
+"""Compiling takes up to a minute, and saves a small update about 0.4 ms."""
 
 
 def has_cpp_compiler() -> bool:
