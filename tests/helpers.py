@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import socket
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -78,6 +79,18 @@ class SignalAt(Callback):
     def on_train_batch_end(self, trainer, model, *_):
         if model.clock.env_steps >= self.step and trainer.ckpt_path is None and trainer.global_rank == self.rank:
             os.kill(os.getpid(), self.number)
+
+
+class Hang(Callback):
+    """A round that never ends, once a step is reached."""
+
+    def __init__(self, step: int):
+        self.step = step
+
+    def on_train_batch_start(self, trainer, model, *_):
+        if model.clock.env_steps >= self.step:
+            os.write(2, b"Hanging\n")
+            time.sleep(600)
 
 
 class SaveEachRank(Callback):

@@ -2,7 +2,6 @@
 
 import os
 import random
-import time
 
 import gymnasium
 import numpy as np
@@ -182,12 +181,6 @@ class Secretive(Forever):
     def reset(self, *, seed=None, options=None):
         self.secret = random.random()
         return super().reset(seed=seed)
-
-
-class Slow(Counter):
-    def step(self, action):
-        time.sleep(0.0005)
-        return super().step(action)
 
 
 class Doors(gymnasium.Env):

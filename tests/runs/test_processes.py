@@ -13,9 +13,11 @@ import torch
 
 import lightning_rl
 from lightning_rl.cli.main import main
+from lightning_rl.runs.signals import ECHO_SECONDS
 from tests.helpers import (
     COMMAND,
     QUICK_TEST,
+    Hang,
     SaveEachRank,
     SignalAt,
     callback,
@@ -63,15 +65,17 @@ def test_a_signalled_run_resumes_to_the_same_weights(args, number):
 
 
 def test_a_second_signal_aborts():
-    process = start(*PPO, "--model.env=tests.toys.Slow", "--model.n_steps=500", "--model.total_timesteps=1e6")
+    process = start(*PPO, callback(Hang, step=2048))
+    while "Hanging" not in process.stderr.readline():
+        assert process.poll() is None
     process.send_signal(signal.SIGINT)
     while "Stopping" not in process.stderr.readline():
         assert process.poll() is None
-    time.sleep(0.2)
+    time.sleep(2 * ECHO_SECONDS)
     process.send_signal(signal.SIGINT)
     process.communicate(timeout=60)
     assert process.returncode == -signal.SIGINT
-    assert lightning_rl.load(LAST, trust=True).model.clock.env_steps <= 4000
+    assert lightning_rl.load(LAST, trust=True).model.clock.env_steps <= 2048
 
 
 def test_devices_is_all_it_takes_and_ctrl_c_stops_every_rank():
