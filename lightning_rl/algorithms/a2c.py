@@ -20,6 +20,8 @@ class A2C(OnPolicyAlgorithm):
         normalize_advantage: Standardise the advantages of each rollout.
     """
 
+    recordable = True
+
     def __init__(
         self,
         env: str,

@@ -36,7 +36,6 @@ class Algorithm(Optimizing, ABC):
 
     fixed_on_resume = (*Optimizing.fixed_on_resume, "policy", "normalize_rewards", "initial_weights")
     steps_per_round: int
-    updates_per_round = 1
 
     def __init__(
         self,
@@ -74,9 +73,6 @@ class Algorithm(Optimizing, ABC):
         own = {name.removeprefix("networks."): tensor for name, tensor in weights if name.startswith("networks.")}
         load_fitting(self.networks, own, f"The weights in {path}")
 
-    def planned_updates(self) -> float:
-        return self.clock.budget / (self.steps_per_round * self.n_envs) * self.updates_per_round
-
     def pacing(self) -> Pacing:
         round_steps = self.steps_per_round * self.n_envs
         rounds_per_item = math.ceil(STEPS_PER_ITEM / round_steps)
@@ -85,6 +81,7 @@ class Algorithm(Optimizing, ABC):
 
     def training_step(self, rounds: Iterator[Any]) -> None:
         started = time.perf_counter()
+        self.renew_tapes()
         for experience in rounds:
             self.apply_schedules()
             self.learn(experience)

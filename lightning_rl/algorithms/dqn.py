@@ -16,6 +16,8 @@ class DQN(DeepQLearning):
         exploration_fraction: The part of the run over which it falls.
     """
 
+    recordable = True
+
     def __init__(
         self,
         env: str,

@@ -11,6 +11,7 @@ import torch
 from gymnasium import Space
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.utilities.seed import isolate_rng
+from threadpoolctl import threadpool_limits
 from torch import nn
 
 from lightning_rl.algorithms.ranks import Ranks, share_cores_with_gloo
@@ -51,7 +52,7 @@ class Experiment(Run):
         total_timesteps: The budget of environment steps, over all devices. It is rounded up to whole rounds.
         log_interval: Steps between rows of metrics. By default a hundredth of the budget, and 50,000 at most.
         evaluation: How the agent is scored.
-        n_threads: Torch's threads. Small networks are fastest on one.
+        n_threads: Torch's threads, and those of NumPy's products. Small networks are fastest on one.
     """
 
     collector_class: ClassVar[type[Collector]] = Collector
@@ -157,6 +158,7 @@ class Experiment(Run):
         np.empty(31 * 2**20, np.uint8)
         self._while_running = ExitStack()
         self._while_running.enter_context(torch_threads(self.n_threads))
+        self._while_running.enter_context(threadpool_limits(self.n_threads, "blas"))  # tapes multiply in NumPy
 
     def teardown(self, stage: str) -> None:
         self._while_running.close()

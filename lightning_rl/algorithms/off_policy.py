@@ -59,7 +59,6 @@ class OffPolicyAlgorithm(Algorithm):
             n_steps=check_count("n_steps", n_steps),
             gamma=self.gamma,
         )
-        self.updates_per_round = self.sampling.minibatches_per_round
         self.target_update_interval = check_count("target_update_interval", target_update_interval)
         self.tau = check_number("tau", tau, 0, 1)
         # Both networks must read an observation in the same way, so they share what does the reading.

@@ -80,8 +80,7 @@ class OnPolicyAlgorithm(Algorithm):
             )
         self.n_minibatches = math.ceil(rollout_size / batch_size)
         self.chunk_length = self._choose_chunk_length(chunk_length, batch_size)
-        self.updates_per_round = self.n_epochs * self.n_minibatches
-        self._one_pass = self.updates_per_round == 1 and chunk_length in (None, self.steps_per_round)
+        self._one_pass = self.n_epochs == self.n_minibatches == 1 and chunk_length in (None, self.steps_per_round)
         self._one_pass &= type(self).targets is OnPolicyAlgorithm.targets
 
     def _choose_chunk_length(self, given: int | None, batch_size: int) -> int:

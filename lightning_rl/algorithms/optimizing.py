@@ -7,13 +7,15 @@ import torch
 from torch import Tensor
 from torch.optim import Adam, Optimizer
 
-from lightning_rl.algorithms.compiling import compiled, pays_to_compile
+from lightning_rl.algorithms.compiling import compiled
 from lightning_rl.algorithms.descent import Stepper, clipped, gradients_of
 from lightning_rl.algorithms.resumable import Resumable
 from lightning_rl.algorithms.schedules import Schedule, as_schedule
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError, RunError, check_number, suggestion
 from lightning_rl.networks import Policy
+from lightning_rl.networks.recordable import fingerprint, plain_settings
+from lightning_rl.tapes import Taped, is_recording
 
 OWN_LOSSES = ("policy", "value", "entropy", "approx_kl", "td", "q", "total")
 
@@ -37,10 +39,13 @@ class Optimizing(Resumable):
         optimizer_class: Any torch optimiser.
         optimizer_kwargs: Its arguments, other than the rate.
         loss_weights: Factors for the network's own losses, by name. Each is a number or `{start, end, fraction}`.
-        compile: Run updates through `torch.compile`. By default only long runs of the default perceptrons on the CPU.
+        compile: True runs updates through `torch.compile`. By default, built-in networks on the CPU are played from
+            tapes. False runs everything as plain PyTorch.
     """
 
     fixed_on_resume = (*Resumable.fixed_on_resume, "optimizer_class", "optimizer_kwargs")
+    recordable = False
+    """Whether this very class, not a subclass, does nothing in acting and in `minibatch_losses` that a tape would miss."""
 
     def __init__(
         self,
@@ -68,7 +73,7 @@ class Optimizing(Resumable):
             self.schedules[f"weight/{name}"] = as_schedule(f"loss_weights.{name}", weight)
         self.compiles = compile
         self._dials: dict[str, Any] = {}
-        """The schedules' values for compiled code. One that changes is a tensor, or each value would compile anew."""
+        """The schedules' values for compiled or recorded code, which fixes numbers. One that changes is a tensor."""
         self._logged: list[dict[str, Tensor]] = []
 
     def minibatch_losses(self, minibatch: Any) -> list[Loss]:
@@ -79,34 +84,48 @@ class Optimizing(Resumable):
         """Whether to drop this update and the rest of the round's. All ranks must give the same answer."""
         return False
 
-    def planned_updates(self) -> float:
-        raise NotImplementedError
-
     def scheduled(self, name: str) -> float:
-        return self._dials[name] if torch.compiler.is_compiling() else super().scheduled(name)
+        fixes_numbers = torch.compiler.is_compiling() or is_recording()
+        return self._dials[name] if fixes_numbers else super().scheduled(name)
 
     def on_train_start(self) -> None:
         super().on_train_start()
         self._stepper, self._differentiate = Stepper(self._optimizer), self._losses_and_gradients
         self._steps_taken = self.trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
-        compiles = self.compiles
-        if compiles is None and self.device.type == "cpu" and self.trainer.precision == "32-true":
-            compiles = pays_to_compile(self.planned_updates(), self.groups.values(), self.policies.values())
-        if compiles:
+        self._recorded: list[Any] | None = None
+        self._make_dials()
+        if self.compiles:
             for policy in self.modules():
                 if isinstance(policy, Policy):
                     policy.modal_modules()  # filling that cache later would compile a second time
-            self._differentiate = compiled(self._losses_and_gradients, self.device, self._compiling_failed)
-            self._dials = {
-                name: line.end if line.start == line.end else torch.zeros((), device=self.device)
-                for name, line in self.schedules.items()
-            }
+            self._differentiate = compiled(self._losses_and_gradients, self.device)
             self.notify("The first updates are compiled, which can take a minute.")
 
-    def _compiling_failed(self, reason: str) -> None:
-        if self.compiles:
-            raise RunError(f"compile failed: {reason}")
-        self.notify(f"The run goes on without compiling, which failed: {reason}")
+    def _make_dials(self) -> None:
+        self._dials = {
+            name: line.end if line.start == line.end else torch.zeros((), device=self.device)
+            for name, line in self.schedules.items()
+        }
+
+    def renew_tapes(self) -> None:
+        """A callback may have changed what the tapes take for granted. Then record again, or go without."""
+        if (marks := self._fingerprint()) == self._recorded:
+            return
+        self._recorded = marks
+        self.collector.use_tapes(marks is not None)
+        if not self.compiles:
+            self._make_dials()
+            # With several groups, each pattern of absent agents would need its own tape.
+            taped = marks is not None and len(self.groups) == 1
+            self._differentiate = Taped(self._losses_and_gradients) if taped else self._losses_and_gradients
+
+    def _fingerprint(self) -> list[Any] | None:
+        plain = self.device.type == "cpu" and self.trainer.precision == "32-true" and not torch.is_anomaly_enabled()
+        if self.compiles is False or not plain or not vars(type(self)).get("recordable"):
+            return None
+        networks = [fingerprint(network) for network in self.children()]
+        lines = [(line.start, line.end) for line in self.schedules.values()]
+        return None if None in networks else [networks, lines, plain_settings(self)]
 
     def teardown(self, stage: str) -> None:
         super().teardown(stage)
@@ -161,7 +180,7 @@ class Optimizing(Resumable):
         self._stepper.step(gradients)
         self._steps_taken.increment_completed()
         logged = [loss.logged | {"total": loss.total} for loss in losses]
-        if self._dials and self.device.type == "cuda":  # a CUDA graph writes its next outputs over these
+        if self.compiles or self._recorded:  # a CUDA graph or a tape writes its next outputs over these
             logged = map_tree(torch.clone, tuple(logged))
         self._logged.extend(logged)
 

@@ -25,6 +25,8 @@ class PPO(OnPolicyAlgorithm):
         target_kl: Stop a rollout's updates once the policy has moved by 1.5 times this divergence.
     """
 
+    recordable = True
+
     def __init__(
         self,
         env: str,

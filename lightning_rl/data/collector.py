@@ -9,11 +9,13 @@ import torch
 from torch import Tensor
 
 from lightning_rl.data.tally import Tally
+from lightning_rl.data.taped_actor import TapedActor
 from lightning_rl.data.transfer import to_device
 from lightning_rl.envs import Step
 from lightning_rl.envs.checks import CheckedEnv
 from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.networks import Batch, Policy
+from lightning_rl.networks.batch import merge_agents
 from lightning_rl.networks.noise import Noise
 from lightning_rl.networks.policy import acting
 
@@ -52,7 +54,17 @@ class Collector:
         self._generator = torch.Generator(device)
         self._for_env = {name: policy.head.for_env for name, policy in policies.items()}
         self._states: dict[str, np.ndarray] | None = None
+        self._actors: dict[str, TapedActor] = {}
         self.restart()
+
+    def use_tapes(self, wanted: bool) -> None:
+        """Record each policy as it is now, and sample from those tapes. Only for recordable policies, on the CPU."""
+        with acting(self.policies.values()):
+            self._actors = {
+                name: TapedActor(self.policies[name], agents.observation, agents.memory, agents.start)
+                for name, agents in self._groups.items()
+                if wanted
+            }
 
     def restart(self) -> None:
         """Drop the episodes under way, and start new ones."""
@@ -108,7 +120,9 @@ class Collector:
         return self._states
 
     def _decide(self, name: str, agents: _Agents, deterministic: bool) -> tuple[np.ndarray, Tensor | None]:
-        observation, start = map_tree(_as_rows, agents.observation), _as_rows(agents.start)
+        if self._actors and not deterministic:
+            return self._actors[name](agents.observation, agents.memory, agents.start, self._noise)
+        observation, start = map_tree(merge_agents, agents.observation), merge_agents(agents.start)
         if self._on_cpu:
             observation, start = map_tree(torch.from_numpy, observation), torch.from_numpy(start)
         else:
@@ -165,10 +179,6 @@ class Collector:
 
 def _copy_to_host(leaf: np.ndarray | Tensor) -> np.ndarray:
     return (leaf.cpu().numpy() if isinstance(leaf, Tensor) else leaf).copy()
-
-
-def _as_rows(leaf: np.ndarray) -> Any:
-    return leaf.reshape((-1, *leaf.shape[2:]))
 
 
 def _stack(records: list[Any]) -> Batch:

@@ -1,6 +1,6 @@
 """The experience that networks are trained on."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -33,3 +33,8 @@ class Batch(NamedTuple):
 def as_rows(leaf: Tensor) -> Tensor:
     """From [time, env, agent, ...] to the [row, ...] that networks take."""
     return leaf.flatten(0, 2)
+
+
+def merge_agents(leaf: Any) -> Any:
+    """From one step's [env, agent, ...] array or tensor to [row, ...]."""
+    return leaf.reshape((-1, *leaf.shape[2:]))

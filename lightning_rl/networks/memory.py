@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.errors import check_choice, check_count
+from lightning_rl.tapes import is_recording
 
 MemoryKind = Literal["gru", "lstm"]
 
@@ -22,7 +23,11 @@ class Memory(nn.Module):
 
     def forward(self, inputs: Tensor, state: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
         """One step: [row, n] inputs give [row, size] outputs and the next state."""
-        outputs, state = self._run(inputs[None], state.masked_fill(start[:, None], 0.0))
+        state = state.masked_fill(start[:, None], 0.0)
+        if self.is_lstm and is_recording():  # torch's fused kernel does not pay for its set-up in one step
+            halves = torch.lstm_cell(inputs, state.chunk(2, dim=-1), *self.rnn.all_weights[0])
+            return halves[0], torch.cat(halves, dim=-1)
+        outputs, state = self._run(inputs[None], state)
         return outputs[0], state
 
     def unroll(self, inputs: Tensor, state: Tensor, start: Tensor) -> Tensor:

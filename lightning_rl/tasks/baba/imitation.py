@@ -82,7 +82,7 @@ class PlannerImitation(Algorithm):
         if not env.endswith("BabaRules-v0") or self.recipe.wrappers:
             raise InputError("PlannerImitation needs BabaRules-v0, with no env_wrappers: only that has a teacher.")
         self.steps_per_round, self.batch_size = check_count("n_steps", n_steps), check_count("batch_size", batch_size)
-        self.updates_per_round = check_count("gradient_steps", gradient_steps)
+        self.gradient_steps = check_count("gradient_steps", gradient_steps)
         self.schedules["guidance"] = as_schedule("guidance", guidance, high=1)
 
     def prepare_to_act(self, testing: bool) -> None:
@@ -100,7 +100,7 @@ class PlannerImitation(Algorithm):
         boards, advice = _with_swapped(as_rows(batch.observation), as_rows(batch.state).long())
         # Without replacement, by weight (Efraimidis and Spirakis 2006). The order is gone through again if need be.
         rng, size = self.collector.rng, max(self.ranks.share_size(self.batch_size), 1)
-        order = np.resize((rng.exponential(size=len(weights)) / weights).argsort(), self.updates_per_round * size)
+        order = np.resize((rng.exponential(size=len(weights)) / weights).argsort(), self.gradient_steps * size)
         for rows in torch.from_numpy(rng.permutation(order)).to(self.device).split(size):
             self.update((boards[rows], advice[rows]))
 

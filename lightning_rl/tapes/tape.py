@@ -1,0 +1,114 @@
+"""Recording a function of tensors, and playing it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tag, Tensor
+from torch._ops import OpOverload
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from lightning_rl.envs.trees import Tree, leaf_list, leaves, map_tree
+from lightning_rl.tapes.kernels import Operation, bind
+
+MOST_BYTES = 2**28
+"""A tape keeps every intermediate result. A function that makes more than this has little overhead to lose."""
+
+
+class Unrecordable(Exception):
+    """Playing the operations again would not be the same as calling the function again, or would not pay."""
+
+
+def is_recording() -> bool:
+    return not torch.compiler.is_compiling() and isinstance(_get_current_dispatch_mode(), _Recorder)
+
+
+def _memory_of(tree: Any) -> set[int]:
+    return {leaf.untyped_storage().data_ptr() for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)}
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.operations: list[Operation] = []
+        self.read: set[int] = set()
+        self.made: set[int] = set()
+        self.n_bytes = 0
+
+    def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if _reads_values_or_draws(op, args):
+            raise Unrecordable(f"{op} makes the operations depend on the data, or on chance")
+        result = op(*args, **kwargs)
+        given, written = _memory_of((args, kwargs)), _memory_of(result)
+        self.read |= given
+        mutates = op._schema.is_mutable and Tag.inplace_view not in op.tags
+        if mutates and not (written and written <= self.made):
+            raise Unrecordable(f"{op} changes a tensor from outside")
+        # A view needs no playing: it goes on showing the same memory.
+        if mutates or not written <= given:
+            self.operations.append(Operation(op, *tree_map_only(Tensor, Tensor.detach, (args, kwargs, result))))
+            self.made |= written
+            self.n_bytes += 0 if mutates else sum(leaf.nbytes for leaf in tree_leaves(result) if leaf is not None)
+        if self.n_bytes > MOST_BYTES:
+            raise Unrecordable("its results take too much memory")
+        return result
+
+
+def _reads_values_or_draws(op: OpOverload, args: Any) -> bool:
+    if op is torch.ops.aten.index.Tensor:  # only a mask makes its shape vary
+        return any(index is not None and index.dtype == torch.bool for index in args[1])
+    return bool({Tag.data_dependent_output, Tag.dynamic_output_shape, Tag.nondeterministic_seeded} & {*op.tags})
+
+
+class Tape:
+    """One call of a function on the CPU. Other tensors that it reads, such as weights, may change in place.
+
+    All else is fixed by the recording: shapes, Python's numbers and branches, and whatever went through NumPy.
+
+    Attributes:
+        inputs: Copies of the arguments. Write new values into them, and then `play`.
+        outputs: What the function returned. Each `play` writes over it.
+    """
+
+    def __init__(self, function: Callable[..., Any], *args: Tree) -> None:
+        self.inputs = map_tree(lambda leaf: leaf.detach().clone(memory_format=torch.contiguous_format), args)
+        with _Recorder() as recorder:
+            self.outputs = function(*self.inputs)
+        self._kernels = [kernel for operation in recorder.operations for kernel in bind(operation)]
+        used = recorder.read | _memory_of(self.outputs)
+        self._used = [(place, leaf) for place, leaf in enumerate(leaves(self.inputs)) if _memory_of(leaf) <= used]
+
+    @np.errstate(all="ignore")  # as in torch, an overflow gives infinity in silence
+    def play(self) -> None:
+        for kernel in self._kernels:
+            kernel()
+
+    def __call__(self, tensors: list[Tensor]) -> Any:
+        """Play on the leaves of new arguments."""
+        for place, own in self._used:
+            own.copy_(tensors[place])
+        self.play()
+        return self.outputs
+
+
+class Taped:
+    """A function of tensor trees, with a tape for each set of shapes. Where none can be recorded, it runs as it is."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.tapes: dict[tuple[torch.Size, ...], Tape | None] = {}
+
+    def __call__(self, *args: Tree) -> Any:
+        tensors = leaf_list(args)
+        shapes = tuple([tensor.shape for tensor in tensors])  # noqa: C409 (faster than a generator)
+        if shapes not in self.tapes:
+            try:
+                self.tapes[shapes] = Tape(self.function, *args)
+            except Unrecordable:
+                self.tapes[shapes] = None
+        # Even the first call is played, since a resumed run must round as the unbroken one does.
+        tape = self.tapes[shapes]
+        return self.function(*args) if tape is None else tape(tensors)
