@@ -20,7 +20,7 @@ from lightning_rl.networks.normalizers import RewardScaler
 from lightning_rl.networks.observers import Observer
 from lightning_rl.runs.checkpoint_file import get_state, load_fitting, read_checkpoint
 
-STEPS_PER_ITEM = 256
+STEPS_PER_ITEM = 1024
 """The fewest environment steps that are worth the overhead of a Lightning step."""
 
 

@@ -44,7 +44,8 @@ class Stepper:
 
     def step(self, gradients: list[Any]) -> None:
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
-            parameter.grad = gradient
+            if parameter.grad is not gradient:  # a tape's are the same tensors each time
+                parameter.grad = gradient
         complete = all(gradient is not None for gradient in gradients)
         if complete and self._moments:
             self._step_adam(gradients, self.optimizer.param_groups[0])

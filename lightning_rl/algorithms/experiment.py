@@ -1,5 +1,6 @@
 """Policies in an environment, over a run: setting up, logging and evaluating."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -187,7 +188,7 @@ class Experiment(Run):
         return self.clock.env_steps >= min(next_row, self.clock.budget)
 
     def on_train_epoch_end(self) -> None:
-        if not all(parameter.isfinite().all() for parameter in self.parameters()):
+        if not nn.utils.get_total_norm(self.parameters(), math.inf).isfinite():
             raise RunError(f"Training diverged by step {self.clock.env_steps:,}. Lower learning_rate.")
         self.rows.new = self._take_row() if self._row_is_due() else None
         if self.rows.new:

@@ -147,6 +147,9 @@ class OnPolicyAlgorithm(Algorithm):
                 if not self.update(minibatch):
                     return
 
+    def suits_a_tape(self, minibatch: dict[str, tuple[Batch, Any]]) -> bool:
+        return not any(batch.memory is not None and batch.start[1:].any() for batch, _ in minibatch.values())
+
     def minibatch_losses(self, minibatch: dict[str, tuple[Batch, Any]]) -> list[Loss]:
         losses = []
         for name, (batch, targets) in minibatch.items():

@@ -1,8 +1,11 @@
 """The optimiser, and the way from a minibatch to its step."""
 
 import inspect
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.optim import Adam, Optimizer
@@ -11,10 +14,9 @@ from lightning_rl.algorithms.compiling import compiled
 from lightning_rl.algorithms.descent import Stepper, clipped, gradients_of
 from lightning_rl.algorithms.resumable import Resumable
 from lightning_rl.algorithms.schedules import Schedule, as_schedule
-from lightning_rl.envs.trees import map_tree
+from lightning_rl.algorithms.taping import taken_for_granted
 from lightning_rl.errors import InputError, RunError, check_number, suggestion
 from lightning_rl.networks import Policy
-from lightning_rl.networks.recordable import fingerprint, plain_settings
 from lightning_rl.tapes import Taped, is_recording
 
 OWN_LOSSES = ("policy", "value", "entropy", "approx_kl", "td", "q", "total")
@@ -44,8 +46,6 @@ class Optimizing(Resumable):
     """
 
     fixed_on_resume = (*Resumable.fixed_on_resume, "optimizer_class", "optimizer_kwargs")
-    recordable = False
-    """Whether this very class, not a subclass, does nothing in acting and in `minibatch_losses` that a tape would miss."""
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class Optimizing(Resumable):
         self.compiles = compile
         self._dials: dict[str, Any] = {}
         """The schedules' values for compiled or recorded code, which fixes numbers. One that changes is a tensor."""
-        self._logged: list[dict[str, Tensor]] = []
+        self._logged: dict[str, list[Any]] = defaultdict(list)
 
     def minibatch_losses(self, minibatch: Any) -> list[Loss]:
         """The loss of each group, for `update`."""
@@ -84,13 +84,18 @@ class Optimizing(Resumable):
         """Whether to drop this update and the rest of the round's. All ranks must give the same answer."""
         return False
 
+    def suits_a_tape(self, minibatch: Any) -> bool:
+        """Whether its losses take the same operations as those of any other minibatch with its shapes."""
+        return True
+
     def scheduled(self, name: str) -> float:
         fixes_numbers = torch.compiler.is_compiling() or is_recording()
         return self._dials[name] if fixes_numbers else super().scheduled(name)
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        self._stepper, self._differentiate = Stepper(self._optimizer), self._losses_and_gradients
+        self._stepper = Stepper(self._optimizer)
+        self._differentiate: Callable[[Any], tuple[list[Loss], list[Any]]] = self._losses_and_gradients
         self._steps_taken = self.trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
         self._recorded: list[Any] | None = None
         self._make_dials()
@@ -109,7 +114,8 @@ class Optimizing(Resumable):
 
     def renew_tapes(self) -> None:
         """A callback may have changed what the tapes take for granted. Then record again, or go without."""
-        if (marks := self._fingerprint()) == self._recorded:
+        marks = None if self.compiles is False else taken_for_granted(self)
+        if marks == self._recorded:
             return
         self._recorded = marks
         self.collector.use_tapes(marks is not None)
@@ -118,14 +124,6 @@ class Optimizing(Resumable):
             # With several groups, each pattern of absent agents would need its own tape.
             taped = marks is not None and len(self.groups) == 1
             self._differentiate = Taped(self._losses_and_gradients) if taped else self._losses_and_gradients
-
-    def _fingerprint(self) -> list[Any] | None:
-        plain = self.device.type == "cpu" and self.trainer.precision == "32-true" and not torch.is_anomaly_enabled()
-        if self.compiles is False or not plain or not vars(type(self)).get("recordable"):
-            return None
-        networks = [fingerprint(network) for network in self.children()]
-        lines = [(line.start, line.end) for line in self.schedules.values()]
-        return None if None in networks else [networks, lines, plain_settings(self)]
 
     def teardown(self, stage: str) -> None:
         super().teardown(stage)
@@ -153,7 +151,8 @@ class Optimizing(Resumable):
 
     def update(self, minibatch: Any) -> bool:
         """Descend on `minibatch_losses`, unless the policy has moved enough. Says whether it did."""
-        losses, gradients = self._differentiate(minibatch)
+        plain = not self.compiles and not self.suits_a_tape(minibatch)
+        losses, gradients = (self._losses_and_gradients if plain else self._differentiate)(minibatch)
         if self.has_moved_enough(losses):
             return False
         self._step(losses, gradients)
@@ -179,10 +178,10 @@ class Optimizing(Resumable):
         # Lightning's wrapper would add a third to a small update, so its count of steps is kept here.
         self._stepper.step(gradients)
         self._steps_taken.increment_completed()
-        logged = [loss.logged | {"total": loss.total} for loss in losses]
-        if self.compiles or self._recorded:  # a CUDA graph or a tape writes its next outputs over these
-            logged = map_tree(torch.clone, tuple(logged))
-        self._logged.extend(logged)
+        for total, logged in losses:
+            for name, value in (logged | {"total": total}).items():
+                # A tape or a CUDA graph writes its next outputs over these. On a GPU, reading one would wait for it.
+                self._logged[name].append(value.item() if value.is_cpu else value.clone())
 
     def weighted(self, network_losses: dict[str, Tensor]) -> dict[str, Tensor]:
         return {
@@ -191,9 +190,9 @@ class Optimizing(Resumable):
         }
 
     def tally_losses(self) -> None:
-        for name in dict.fromkeys(name for logged in self._logged for name in logged):
-            values = torch.stack([logged[name] for logged in self._logged if name in logged]).float().cpu().numpy()
-            self.losses.add(name, values)
+        for name, values in self._logged.items():
+            on_device = isinstance(values[0], Tensor)
+            self.losses.add(name, torch.stack(values).float().cpu().numpy() if on_device else np.array(values))
         for name in self.weighted_losses if self._logged else ():
             if name not in self.losses.sums:
                 raise RunError(

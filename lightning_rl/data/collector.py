@@ -1,6 +1,7 @@
 """The one loop in which policies meet an environment, for training and for evaluation."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from lightning_rl.networks import Batch, Policy
 from lightning_rl.networks.batch import merge_agents
 from lightning_rl.networks.noise import Noise
 from lightning_rl.networks.policy import acting
+from lightning_rl.tapes import Unrecordable
 
 
 @dataclass
@@ -59,7 +61,8 @@ class Collector:
 
     def use_tapes(self, wanted: bool) -> None:
         """Record each policy as it is now, and sample from those tapes. Only for recordable policies, on the CPU."""
-        with acting(self.policies.values()):
+        self._actors = {}
+        with acting(self.policies.values()), suppress(Unrecordable):
             self._actors = {
                 name: TapedActor(self.policies[name], agents.observation, agents.memory, agents.start)
                 for name, agents in self._groups.items()

@@ -32,7 +32,8 @@ class TapedActor:
     """Samples actions for [env, agent, ...] arrays like those that it is made with."""
 
     def __init__(self, policy: Policy, observation: Tree, memory: Tensor | None, start: np.ndarray) -> None:
-        self._policy, self._blanks, self._epsilon = policy, _Blanks(), None
+        self._policy, self._blanks = policy, _Blanks()
+        self._epsilon: np.ndarray | None = None
         self._tape = Tape(self._sample, map_tree(torch.tensor, observation), memory, torch.tensor(start))
         seen, self._memory, starts = self._tape.inputs
         action, self._next_memory = self._tape.outputs

@@ -37,7 +37,7 @@ class Memory(nn.Module):
         does the work of a loop over time.
         """
         state = state.masked_fill(start[0, :, None], 0.0)
-        if not start[1:].any():
+        if is_recording() or not start[1:].any():  # no tape is played on chunks with a start inside
             return self._run(inputs, state)[0]
         n_steps, n_rows = start.shape
         begins = start.clone()

@@ -5,6 +5,6 @@ A tape lists the operations that one call performed, those of its backward pass 
 used. Playing it on new inputs repeats the arithmetic alone. Unlike compiling, recording takes a fraction of a second.
 """
 
-from lightning_rl.tapes.tape import Tape, Taped, is_recording
+from lightning_rl.tapes.tape import Tape, Taped, Unrecordable, is_recording
 
-__all__ = ["Tape", "Taped", "is_recording"]
+__all__ = ["Tape", "Taped", "Unrecordable", "is_recording"]

@@ -41,20 +41,28 @@ class _Recorder(TorchDispatchMode):
         kwargs = kwargs or {}
         if _reads_values_or_draws(op, args):
             raise Unrecordable(f"{op} makes the operations depend on the data, or on chance")
-        result = op(*args, **kwargs)
-        given, written = _memory_of((args, kwargs)), _memory_of(result)
-        self.read |= given
-        mutates = op._schema.is_mutable and Tag.inplace_view not in op.tags
-        if mutates and not (written and written <= self.made):
+        changed = _memory_of(_written_arguments(op, args, kwargs))
+        if not changed <= self.made:
             raise Unrecordable(f"{op} changes a tensor from outside")
+        result = op(*args, **kwargs)
+        given = _memory_of((args, kwargs))
+        self.read |= given
         # A view needs no playing: it goes on showing the same memory.
-        if mutates or not written <= given:
+        if (new := _memory_of(result) - given) or changed:
             self.operations.append(Operation(op, *tree_map_only(Tensor, Tensor.detach, (args, kwargs, result))))
-            self.made |= written
-            self.n_bytes += 0 if mutates else sum(leaf.nbytes for leaf in tree_leaves(result) if leaf is not None)
+            self.made |= new
+            self.n_bytes += sum(leaf.nbytes for leaf in tree_leaves(result) if new and leaf is not None)
         if self.n_bytes > MOST_BYTES:
             raise Unrecordable("its results take too much memory")
         return result
+
+
+def _written_arguments(op: OpOverload, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    if not op._schema.is_mutable or Tag.inplace_view in op.tags:
+        return []
+    parameters = op._schema.arguments
+    given = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | kwargs
+    return [given.get(parameter.name) for parameter in parameters if parameter.is_write]
 
 
 def _reads_values_or_draws(op: OpOverload, args: Any) -> bool:
@@ -103,7 +111,7 @@ class Taped:
 
     def __call__(self, *args: Tree) -> Any:
         tensors = leaf_list(args)
-        shapes = tuple([tensor.shape for tensor in tensors])  # noqa: C409 (faster than a generator)
+        shapes = tuple([tensor.shape for tensor in tensors])
         if shapes not in self.tapes:
             try:
                 self.tapes[shapes] = Tape(self.function, *args)

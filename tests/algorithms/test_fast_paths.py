@@ -1,7 +1,7 @@
 """Each shortcut against the plain way that it stands for."""
 
+import shutil
 import signal
-from contextlib import nullcontext
 from copy import deepcopy
 
 import numpy as np
@@ -9,8 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from lightning_rl import A2C, DQN, PPO, Schedule
-from lightning_rl.algorithms.compiling import has_cpp_compiler, pays_to_compile
+from lightning_rl import A2C, PPO, Schedule
 from lightning_rl.algorithms.descent import Stepper, clipped, gradients_of
 from lightning_rl.cli.main import main
 from lightning_rl.data.collector import Collector
@@ -62,7 +61,7 @@ def test_one_pass_over_a_rollout_equals_two():
     torch.testing.assert_close(*(weights(train(model)) for model in models))
 
 
-@pytest.mark.skipif(not has_cpp_compiler(), reason="needs a C++ compiler")
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
 def test_a_compiled_run_follows_its_schedules_as_the_plain_one_does_and_compiles_once():
     options = {"n_steps": 8, "batch_size": 16, "n_epochs": 2, "clip_range": Schedule(0.01, 0.0), **QUICK}
     models = []
@@ -74,23 +73,13 @@ def test_a_compiled_run_follows_its_schedules_as_the_plain_one_does_and_compiles
     assert not same_weights(*models)
 
 
-@pytest.mark.parametrize("compile", [None, True])
-def test_a_failing_compiler_ends_only_a_run_that_asked_for_it(compile, monkeypatch, capsys):
+def test_a_failing_compiler_gets_a_message(monkeypatch):
     def broken(*_):
         raise torch._dynamo.exc.BackendCompilerFailed(print, OSError("no Python.h"), None)
 
     monkeypatch.setattr("torch.compile", lambda *_, **__: broken)
-    monkeypatch.setattr("lightning_rl.algorithms.optimizing.pays_to_compile", lambda *_: True)
-    with pytest.raises(RunError, match="compile failed") if compile else nullcontext():
-        train(A2C(compile=compile, **QUICK))
-        assert "goes on without compiling" in capsys.readouterr().err
-
-
-def test_only_long_runs_of_plain_networks_compile_by_default():
-    plain, text = DQN("CartPole-v1"), DQN("lightning_rl/Story-v0")
-    assert pays_to_compile(1e6, plain.groups.values(), plain.policies.values()) == has_cpp_compiler()
-    assert not pays_to_compile(1e4, plain.groups.values(), plain.policies.values())
-    assert not pays_to_compile(1e6, text.groups.values(), text.policies.values())
+    with pytest.raises(RunError, match="compile failed"):
+        train(A2C(compile=True, **QUICK))
 
 
 def test_a_vector_envs_reset_step_reaches_no_loss_and_no_length():
