@@ -114,7 +114,7 @@ class Optimizing(Resumable):
 
     def renew_tapes(self) -> None:
         """A callback may have changed what the tapes take for granted. Then record again, or go without."""
-        marks = None if self.compiles is False else taken_for_granted(self)
+        marks = None if self.compiles is False else taken_for_granted(self, self._optimizer)
         if marks == self._recorded:
             return
         self._recorded = marks
@@ -127,7 +127,9 @@ class Optimizing(Resumable):
 
     def teardown(self, stage: str) -> None:
         super().teardown(stage)
-        vars(self).pop("_differentiate", None)  # it cannot be pickled
+        # Neither compiled code nor a tape can be pickled.
+        if vars(self).pop("_differentiate", None):
+            self.collector.use_tapes(False)
 
     def parameter_groups(self) -> list[Any]:
         return [parameter for parameter in self.parameters() if parameter.requires_grad]

@@ -124,7 +124,11 @@ class Collector:
 
     def _decide(self, name: str, agents: _Agents, deterministic: bool) -> tuple[np.ndarray, Tensor | None]:
         if self._actors and not deterministic:
-            return self._actors[name](agents.observation, agents.memory, agents.start, self._noise)
+            try:
+                return self._actors[name](agents.observation, agents.memory, agents.start, self._noise)
+            except TypeError:  # a batch's steps may give another dtype than its first reset did
+                self.use_tapes(True)
+                return self._decide(name, agents, deterministic)
         observation, start = map_tree(merge_agents, agents.observation), merge_agents(agents.start)
         if self._on_cpu:
             observation, start = map_tree(torch.from_numpy, observation), torch.from_numpy(start)

@@ -1,6 +1,7 @@
 """A policy's step, played from a tape."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from lightning_rl.networks.batch import merge_agents
 from lightning_rl.networks.distributions import ActionValues
 from lightning_rl.networks.noise import Noise
 from lightning_rl.tapes import Tape
+
+_copy_exactly = partial(np.copyto, casting="no")
 
 
 class _Blanks(Noise):
@@ -47,7 +50,7 @@ class TapedActor:
         return choice.sample(self._blanks).unflatten(0, start.shape), memory
 
     def __call__(self, observation: Tree, memory: Any, start: np.ndarray, noise: Noise) -> tuple[np.ndarray, Any]:
-        map_tree(np.copyto, self._observation, observation)
+        map_tree(_copy_exactly, self._observation, observation)
         for fill, blank, shape in self._blanks.wanted:
             blank.copy_(noise.draw(fill, blank, shape))
         if self._epsilon is not None:

@@ -21,16 +21,8 @@ def map_tree(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
 
 
 def leaves(tree: Tree) -> Iterator[Any]:
-    return iter(leaf_list(tree))
-
-
-def leaf_list(tree: Tree) -> list[Any]:
-    if not isinstance(tree, BRANCHES):
-        return [] if tree is None else [tree]
-    found = []
-    for branch in tree.values() if isinstance(tree, dict) else tree:
-        if isinstance(branch, BRANCHES):
-            found += leaf_list(branch)
-        elif branch is not None:
-            found.append(branch)
-    return found
+    if isinstance(tree, BRANCHES):
+        for branch in tree.values() if isinstance(tree, dict) else tree:
+            yield from leaves(branch)
+    elif tree is not None:
+        yield tree

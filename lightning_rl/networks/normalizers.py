@@ -45,7 +45,7 @@ class RunningMoments(nn.Module):
         self.mean.lerp_(mean, share)
 
     def forward(self, values: Tensor) -> Tensor:
-        return ((values - self.mean) * (self.variance + 1e-8).rsqrt()).clamp(-CLIP, CLIP)
+        return ((values.float() - self.mean) * (self.variance + 1e-8).rsqrt()).clamp(-CLIP, CLIP)
 
 
 class ObservationNormalizer(Observer):

@@ -23,9 +23,17 @@ LARGE_PRODUCT = 2_000_000
 
 UFUNCS: dict[str, np.ufunc] = {
     **{name: getattr(np, name) for name in ("add", "exp", "log", "minimum", "reciprocal", "sqrt", "tanh")},
-    "sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative,
-    "eq": np.equal, "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
-    "logical_and": np.logical_and, "bitwise_not": np.logical_not,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "eq": np.equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "logical_and": np.logical_and,
+    "bitwise_not": np.logical_not,
 }
 LOGICAL = (np.logical_and, np.logical_not)
 FASTER_AT_ANY_SIZE = (np.exp, np.tanh)

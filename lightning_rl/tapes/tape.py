@@ -10,7 +10,7 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from lightning_rl.envs.trees import Tree, leaf_list, leaves, map_tree
+from lightning_rl.envs.trees import BRANCHES, Tree, map_tree
 from lightning_rl.tapes.kernels import Operation, bind
 
 MOST_BYTES = 2**28
@@ -27,6 +27,17 @@ def is_recording() -> bool:
 
 def _memory_of(tree: Any) -> set[int]:
     return {leaf.untyped_storage().data_ptr() for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)}
+
+
+def _flatten(tree: Tree) -> list[Tensor]:
+    """In an order that does not depend on how a dict was filled."""
+    found = []
+    for branch in map(tree.get, sorted(tree)) if isinstance(tree, dict) else tree:
+        if isinstance(branch, BRANCHES):
+            found += _flatten(branch)
+        elif branch is not None:
+            found.append(branch)
+    return found
 
 
 class _Recorder(TorchDispatchMode):
@@ -87,7 +98,7 @@ class Tape:
             self.outputs = function(*self.inputs)
         self._kernels = [kernel for operation in recorder.operations for kernel in bind(operation)]
         used = recorder.read | _memory_of(self.outputs)
-        self._used = [(place, leaf) for place, leaf in enumerate(leaves(self.inputs)) if _memory_of(leaf) <= used]
+        self._used = [(place, leaf) for place, leaf in enumerate(_flatten(self.inputs)) if _memory_of(leaf) <= used]
 
     @np.errstate(all="ignore")  # as in torch, an overflow gives infinity in silence
     def play(self) -> None:
@@ -107,11 +118,11 @@ class Taped:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self.tapes: dict[tuple[torch.Size, ...], Tape | None] = {}
+        self.tapes: dict[tuple[Any, ...], Tape | None] = {}
 
     def __call__(self, *args: Tree) -> Any:
-        tensors = leaf_list(args)
-        shapes = tuple([tensor.shape for tensor in tensors])
+        tensors = _flatten(args)
+        shapes = tuple([(tensor.shape, tensor.dtype) for tensor in tensors])
         if shapes not in self.tapes:
             try:
                 self.tapes[shapes] = Tape(self.function, *args)

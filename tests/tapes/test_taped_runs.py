@@ -1,13 +1,17 @@
 """Runs that are played from tapes, against the same runs in plain PyTorch."""
 
+import pickle
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from pytorch_lightning.callbacks import LambdaCallback
 
 from lightning_rl import A2C, DQN, PPO, Schedule
 from lightning_rl.data.evaluation import Evaluation
+from lightning_rl.envs.single_agent import SingleAgentBatch
 from lightning_rl.networks import ActorCritic, QNetwork
 from lightning_rl.tapes import Tape
 from tests.helpers import Noisy, same_weights, train, weights
@@ -80,6 +84,7 @@ def test_unlike_groups_act_from_tapes(plays):
 
 CHANGES = {
     "coefficient": lambda model: setattr(model, "vf_coef", 0.0),
+    "replaced_method": lambda model: setattr(model, "loss", lambda *args: A2C.loss(model, *args)),
     "schedule": lambda model: model.schedules.update(ent_coef=Schedule(5.0, 5.0)),
     "new_memory": lambda model: setattr(bias := model.networks[0].actor[-1].bias, "data", bias + torch.tensor([3, 0])),
     "new_layer": lambda model: model.networks[0].actor.__setitem__(1, torch.nn.ReLU()),
@@ -98,12 +103,59 @@ def test_what_a_callback_changes_midway_takes_effect(name):
     torch.testing.assert_close(weights(taped), weights(plain), atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize("kind", [np.float64, torch.tensor])
+def test_a_setting_that_a_callback_anneals_may_be_of_any_type(kind):
+    anneal = LambdaCallback(
+        on_train_batch_start=lambda _, model, *__: setattr(model, "vf_coef", kind(1 - model.clock.progress))
+    )
+    taped, plain = taped_and_plain(ppo, callbacks=[anneal])
+    torch.testing.assert_close(weights(taped), weights(plain), atol=1e-5, rtol=1e-4)
+
+
+class Careless(SingleAgentBatch):
+    """Its steps give their keys in another order than its resets, and other dtypes."""
+
+    state_names = ()
+
+    def __init__(self, n_envs):
+        parts = {"a": spaces.Box(-9, 9, (1,)), "b": spaces.Box(-9, 9, (1,)), "c": spaces.Box(0, 1, (1,), bool)}
+        super().__init__(n_envs, spaces.Dict(parts), spaces.Discrete(2))
+
+    def begin(self, rows):
+        zeros = np.zeros((len(rows), 1), int)
+        return {"a": zeros, "b": zeros, "c": zeros > 0}
+
+    def advance(self, actions):
+        a, b = self.rng.random((2, self.n_envs, 1), np.float32)
+        parts = [("a", a), ("b", -b), ("c", a > b)][:: self.rng.choice([1, -1])]
+        return dict(parts), actions * 1.0, a[:, 0] > 0.7, np.zeros(self.n_envs, bool), {}
+
+
+def test_a_batch_may_change_the_order_of_its_keys_and_its_dtypes():
+    taped, plain = taped_and_plain(partial(ppo, env=f"{__name__}.Careless"))
+    torch.testing.assert_close(weights(taped), weights(plain), atol=1e-5, rtol=1e-4)
+
+
+def test_a_fitted_model_can_be_pickled():
+    model = train(dqn())
+    assert same_weights(model, pickle.loads(pickle.dumps(model)))
+
+
 class Subclass(A2C):
     pass
 
 
+class OwnOptimizer(torch.optim.SGD):
+    pass
+
+
 @pytest.mark.parametrize(
-    "make", [partial(Subclass, **SHARED), partial(a2c, policy=partial(ActorCritic, encoder=Noisy))]
+    "make",
+    [
+        partial(Subclass, **SHARED),
+        partial(a2c, optimizer_class=OwnOptimizer),
+        partial(a2c, policy=partial(ActorCritic, encoder=Noisy)),
+    ],
 )
 def test_a_users_own_code_is_never_taped(make, plays):
     assert same_weights(*taped_and_plain(make))
