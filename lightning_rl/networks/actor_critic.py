@@ -80,7 +80,8 @@ class ActorCritic(Policy):
     def decide(self, batch: Batch) -> tuple[Distribution, Tensor, dict[str, Tensor]]:
         """The actor's part of `evaluate`: the distribution, the [row, n] features, and the network's own losses."""
         features, losses = self.batch_features(batch)
-        scores = self.scores(self.actor(features).float(), batch.observation)
+        outputs = self.actor(features).float()
+        scores, losses = self.scores(outputs, batch.observation), losses | self.choice_losses(outputs, batch)
         return self.head(*map_tree(lambda leaf: leaf.view(*batch.start.shape, -1), scores)), features, losses
 
     def evaluate(self, batch: Batch) -> Prediction:

@@ -11,8 +11,9 @@ from lightning_rl.envs.spaces import ACTION_MASK, has_action_mask
 from lightning_rl.envs.text import CHOICES, has_choices
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import InputError
+from lightning_rl.functional import masked_mean
 from lightning_rl.networks.batch import Batch, as_rows
-from lightning_rl.networks.distributions import Choice
+from lightning_rl.networks.distributions import Choice, forbid
 from lightning_rl.networks.encoders import Encoder, SpaceEncoder
 from lightning_rl.networks.heads import Head, make_head
 from lightning_rl.networks.layers import Activation
@@ -95,6 +96,16 @@ class Policy(nn.Module):
         if not self.masked:
             return outputs, None
         return outputs, torch.cat([leaf.reshape(len(outputs), -1) for leaf in leaves(observation[ACTION_MASK])], 1) != 0
+
+    def choice_losses(self, outputs: Tensor, batch: Batch) -> dict[str, Tensor]:
+        """With `text.rewording`, the cross-entropy from the softmax of the choices' scores to that of garbled ones."""
+        if not (self.chooses and self.text.rewording and torch.is_grad_enabled()):
+            return {}
+        with torch.no_grad():
+            chances = forbid(*self.scorer(outputs, batch.observation[CHOICES])).softmax(-1)
+        garbled = forbid(*self.scorer(outputs, batch.observation[CHOICES], self.text.rewording))
+        surprise = -(chances * garbled.log_softmax(-1)).sum(-1)
+        return {"rewording": masked_mean(surprise.view(batch.start.shape), batch.valid)}
 
     def features(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Tensor, Tensor | None]:
         """One step: [row, n] features, and the next memory."""

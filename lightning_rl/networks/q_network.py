@@ -52,16 +52,17 @@ class QNetwork(Policy):
 
     def action_values(self, observation: Tree) -> ActionValues:
         """For [row, ...] observations, with no exploration."""
-        return ActionValues(*self._q(self.encode(observation), observation))
+        return ActionValues(*self._q(self.layers(self.encode(observation)).float(), observation))
 
     def evaluate(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        """The [time, env, agent] values of the actions taken, and the encoder's own losses."""
+        """The [time, env, agent] values of the actions taken, and the network's own losses."""
         features, losses = self.batch_features(batch)
-        q, _ = self._q(features, batch.observation)
+        outputs = self.layers(features).float()
+        q, _ = self._q(outputs, batch.observation)
+        losses = losses | self.choice_losses(outputs[:, 1:] if self.dueling else outputs, batch)
         return q.gather(1, batch.action.reshape(-1, 1)).view(batch.action.shape), losses
 
-    def _q(self, features: Tensor, observation: Tree) -> tuple[Tensor, Tensor | None]:
-        outputs = self.layers(features).float()
+    def _q(self, outputs: Tensor, observation: Tree) -> tuple[Tensor, Tensor | None]:
         if not self.dueling:
             return self.scores(outputs, observation)
         advantage, legal = self.scores(outputs[:, 1:], observation)

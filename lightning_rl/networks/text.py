@@ -30,6 +30,8 @@ class TextOptions:
         choice_vocabulary_size: The same for the choices, which have a separate vocabulary.
         word_noise: The chance that an update drops a word of a choice, and that it adds a stray one. No single word
             then decides a score, which helps with reworded choices.
+        rewording: The same chance, but for a loss of its own, `rewording`: the garbled choices should be ranked as the
+            true ones are. That teaches every choice on offer, and keeps the noise out of the values.
     """
 
     encoder: Literal["bag", "gru", "lstm"] = "bag"
@@ -38,6 +40,7 @@ class TextOptions:
     vocabulary_size: int = 4096
     choice_vocabulary_size: int = 1024
     word_noise: float = 0.0
+    rewording: float | None = None
 
     def __post_init__(self) -> None:
         check_choice("text.encoder", self.encoder, ("bag", "gru", "lstm"))
@@ -45,6 +48,7 @@ class TextOptions:
         for name in ("width", "vocabulary_size", "choice_vocabulary_size"):
             check_count(f"text.{name}", getattr(self, name), high=1_000_000)
         check_number("text.word_noise", self.word_noise, 0, 1)
+        check_number("text.rewording", self.rewording or 0, 0, 1)
 
 
 class SentenceEncoder(nn.Module):
@@ -58,10 +62,10 @@ class SentenceEncoder(nn.Module):
         if options.encoder != "bag":
             self.rnn = (nn.GRU if options.encoder == "gru" else nn.LSTM)(options.width, options.width, batch_first=True)
 
-    def forward(self, sentences: Sequence[str]) -> Tensor:
+    def forward(self, sentences: Sequence[str], noise: float | None = None) -> Tensor:
         indices = [self.vocabulary.indices(sentence) for sentence in sentences]
-        if self.training and self.noise:
-            indices = _garble(indices, self.noise)
+        if self.training and (noise := noise or self.noise):
+            indices = _garble(indices, noise)
         device = self.embeddings.device
         words = torch.from_numpy(np.concatenate(indices)).to(device)
         lengths = torch.tensor([len(sentence) for sentence in indices], device=device)
@@ -106,10 +110,10 @@ class ChoiceScorer(nn.Module):
             hidden = [width] if self.interaction == "slots" else []
             self.layers = mlp((1 + n_slots) * width, hidden, n_slots, activation, out_gain=None)
 
-    def forward(self, state: Tensor, choice_ids: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, state: Tensor, choice_ids: Tensor, noise: float | None = None) -> tuple[Tensor, Tensor]:
         """[row, choice] scores, padded to the longest list, and which of them are real."""
         sentences, index = _distinct_sentences(choice_ids)
-        vectors, legal = self.tower(self.encoder(sentences)), index > 0
+        vectors, legal = self.tower(self.encoder(sentences, noise)), index > 0
         if self.interaction in ("inner", "bilinear"):
             return (self.layers(state) @ vectors.T).float().gather(1, index), legal
         choices = F.embedding(index, vectors) * legal[..., None]
