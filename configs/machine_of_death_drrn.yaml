@@ -21,7 +21,7 @@ model:
     policy:
       init_args:
         net_arch: [64]
-        text: {vocabulary_size: 2560, choice_vocabulary_size: 512, interaction: mlp, word_noise: 0.4}
+        text: {vocabulary_size: 2560, choice_vocabulary_size: 512, rewording: 0.4}
     evaluation:
       deterministic: false
       episodes: 5000

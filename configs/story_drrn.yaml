@@ -16,5 +16,6 @@ model:
     policy:
       init_args:
         net_arch: [64]
-        text: {vocabulary_size: 2048}
+        text: {vocabulary_size: 2048, rewording: 0.4}
+    loss_weights: {rewording: 0.5}
     evaluation: {deterministic: false, episodes: 5000, validation_episodes: 128}

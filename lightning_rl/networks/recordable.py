@@ -17,7 +17,8 @@ SET_EACH_ROUND = ("epsilon", "training", "running_sum")
 
 def plain_settings(holder: object) -> list[Any] | None:
     """Its public numbers. None if a method of its class has been replaced on it."""
-    if not _methods(type(holder)).isdisjoint(vars(holder)):
+    kind: type = type(holder)
+    if not _methods(kind).isdisjoint(vars(holder)):
         return None
     public = [(name, value) for name, value in vars(holder).items() if name[0] != "_" and name not in SET_EACH_ROUND]
     numbers = [pair for pair in public if isinstance(pair[1], NUMBERS)]
@@ -25,7 +26,7 @@ def plain_settings(holder: object) -> list[Any] | None:
 
 
 @cache
-def _methods(kind: Any) -> frozenset[str]:
+def _methods(kind: type) -> frozenset[str]:
     return frozenset(name for name in dir(kind) if callable(getattr(kind, name, None)))
 
 

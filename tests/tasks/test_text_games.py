@@ -13,6 +13,7 @@ from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.envs.text import text_id
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.networks import QNetwork, TextOptions
+from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.vocabulary import words_of
 from tests.checkout import SIMULATOR, write_checkout
 from tests.helpers import Bomb, fit, results, train
@@ -160,6 +161,19 @@ def test_word_noise_acts_only_in_updates():
     encoder, sentences = model.networks[0].scorer.encoder, ["red door", "", "blue key"] * 10
     assert not torch.equal(encoder.train()(sentences), encoder(sentences))
     assert torch.equal(encoder.eval()(sentences), encoder(sentences))
+
+
+@pytest.mark.parametrize("dueling", [False, True])
+def test_the_rewording_loss_is_the_cross_entropy_from_true_choices_to_garbled_ones(dueling, monkeypatch):
+    model = train(drrn(600, dueling=dueling, rewording=0.5))
+    choices = ("red key", "blue key", "no key")
+    true, garbled = (torch.tensor(q_values(model, "門 red", words)) for words in (choices, ("red", "blue", "no")))
+    monkeypatch.setattr("lightning_rl.networks.text._garble", lambda indices, _: [words[:1] for words in indices])
+    seen = {"text": torch.tensor([[[text_id("門 red")]]]), "choices": torch.tensor([[[text_id(choices)]]])}
+    zero = torch.zeros((1, 1, 1), dtype=torch.long)
+    values, losses = model.networks[0].train().evaluate(Batch(seen, zero, zero, zero, zero, seen, zero, None))
+    assert values.item() == pytest.approx(true[0].item(), abs=1e-5)
+    assert losses["rewording"].item() == pytest.approx(-(true.softmax(0) @ garbled.log_softmax(0)).item(), abs=1e-5)
 
 
 def test_no_choice_before_the_end_is_an_error():
