@@ -10,14 +10,16 @@ model:
     env_wrappers:
       - class_path: lightning_rl.envs.wrappers.KeepEntries
         init_args: {indices: [0, 2]}
-    total_timesteps: 99840
+    total_timesteps: 99328
     n_envs: 16
-    n_steps: 32
-    batch_size: 256
+    n_steps: 64
+    batch_size: 512
     chunk_length: 16
     n_epochs: 10
-    learning_rate: {start: 2.0e-3, end: 5.0e-5}
-    normalize_advantage: false  # once every episode succeeds, advantages are noise, and should stay small
+    gamma: 0.995
+    # Once every episode succeeds, advantages are noise, and the policy drifts unless its steps shrink to nothing.
+    learning_rate: {start: 2.0e-3, end: 0.0}
+    clip_range: {start: 0.2, end: 0.0}
     policy:
       class_path: lightning_rl.networks.ActorCritic
       init_args: {memory: gru, net_arch: [64]}
