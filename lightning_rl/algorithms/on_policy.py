@@ -18,6 +18,7 @@ from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError, check_count, check_number
 from lightning_rl.functional import generalized_advantages
 from lightning_rl.networks import ActorCritic, Batch, Prediction
+from lightning_rl.networks.batch import merge_agents
 from lightning_rl.networks.central import joint_observations
 from lightning_rl.networks.policy import acting
 
@@ -120,11 +121,12 @@ class OnPolicyAlgorithm(Algorithm):
         self.update_reward_scalers(experience)
         with acting(self.policies.values()):
             seen = self._with_joint_observations(experience)
-            estimate = self._bootstraps if self._one_pass else self.targets
-            rollouts = {name: (batch._replace(next_state=None), estimate(name, batch)) for name, batch in seen.items()}
+            estimate = self._values_at_time_limits if self._one_pass else self.targets
+            estimates = {name: estimate(name, batch) for name, batch in seen.items()}
         if self._one_pass:
-            self.update(rollouts)
+            self.update({name: (batch, estimates[name]) for name, batch in seen.items()})
         else:
+            rollouts = {name: (batch._replace(next_state=None), estimates[name]) for name, batch in seen.items()}
             self._descend_on(in_chunks(rollouts, self.chunk_length))
         # Only now, so that the policy saw the same inputs in acting and in learning.
         self.update_observers(experience)
@@ -156,31 +158,34 @@ class OnPolicyAlgorithm(Algorithm):
             prediction = self.policies[name].evaluate(batch)
             if self._one_pass:  # the weights are still those that acted, so this prediction gives the targets too
                 log_prob = prediction.distribution.log_prob(batch.action).detach()
-                targets = self._targets(name, batch, log_prob, prediction.value.detach(), targets)
+                with acting([self.policies[name]]):
+                    targets = self._targets(name, batch, log_prob, prediction.value.detach(), targets)
             losses.append(self.loss(batch, prediction, targets).plus(self.weighted(prediction.losses)))
         return losses
 
     def targets(self, group: str, rollout: Batch) -> Targets:
         distribution, value, _ = self.policies[group].evaluate(rollout)
-        return self._targets(
-            group, rollout, distribution.log_prob(rollout.action), value, self._bootstraps(group, rollout)
-        )
+        at_limits = self._values_at_time_limits(group, rollout)
+        return self._targets(group, rollout, distribution.log_prob(rollout.action), value, at_limits)
 
-    def _bootstraps(self, group: str, rollout: Batch) -> tuple[Tensor, Tensor]:
-        """Where the next step's value will not do, at the rollout's end and at a time limit, and the values there."""
-        policy, missing = self.policies[group], rollout.truncated.clone()
-        missing[-1] = True
-        where = missing.nonzero(as_tuple=True)
-        following = (rollout.next_observation, rollout.next_memory, rollout.next_state)
-        observation, memory, state = map_tree(lambda leaf: leaf[where], following)
-        central = {"state": state} if policy.central_critic else {}
-        values = policy.value(observation, memory, missing.new_zeros(len(where[0])), **central)
-        return missing, torch.zeros_like(rollout.reward).index_put_(where, values)
+    def _values_at_time_limits(self, group: str, rollout: Batch) -> Tensor:
+        """For all steps but the last. The step after a time limit is of another episode, so its value will not do."""
+        values, cut = torch.zeros_like(rollout.reward), rollout.truncated[:-1]
+        if cut.any():
+            where = cut.nonzero(as_tuple=True)
+            values[where] = self._values_after(group, rollout, lambda leaf: leaf[where])
+        return values
 
-    def _targets(
-        self, group: str, rollout: Batch, log_prob: Tensor, value: Tensor, bootstraps: tuple[Tensor, Tensor]
-    ) -> Targets:
-        reward, next_value = self.scale_rewards(group, rollout.reward), torch.where(*bootstraps, value.roll(-1, dims=0))
+    def _values_after(self, group: str, rollout: Batch, pick_rows: Callable[[Tensor], Tensor]) -> Tensor:
+        following = (rollout.next_observation, rollout.next_memory, rollout.next_state, rollout.start)
+        observation, memory, state, start = map_tree(pick_rows, following)
+        central = {"state": state} if self.policies[group].central_critic else {}
+        return self.policies[group].value(observation, memory, torch.zeros_like(start), **central)
+
+    def _targets(self, group: str, rollout: Batch, log_prob: Tensor, value: Tensor, at_limits: Tensor) -> Targets:
+        next_value = torch.where(rollout.truncated, at_limits, value.roll(-1, dims=0))
+        next_value[-1] = self._values_after(group, rollout, lambda leaf: merge_agents(leaf[-1])).view_as(value[-1])
+        reward = self.scale_rewards(group, rollout.reward)
         advantage = generalized_advantages(
             reward, value, next_value, rollout.terminated, rollout.truncated, self.gamma, self.gae_lambda
         )

@@ -16,8 +16,8 @@ def map_tree(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     if others:
         branches = [map_tree(function, *matching) for matching in zip(tree, *others, strict=True)]
     else:  # the usual case, which is worth sparing a call for each leaf
-        branches = [map_tree(function, x) if x is None or isinstance(x, BRANCHES) else function(x) for x in tree]
-    return type(tree)(branches) if type(tree) is tuple else type(tree)._make(branches)  # type: ignore[attr-defined]
+        branches = [x if x is None else map_tree(function, x) if isinstance(x, BRANCHES) else function(x) for x in tree]
+    return tuple.__new__(type(tree), branches)  # a named tuple too
 
 
 def leaves(tree: Tree) -> Iterator[Any]:
