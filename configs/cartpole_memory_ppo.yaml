@@ -10,15 +10,15 @@ model:
     env_wrappers:
       - class_path: lightning_rl.envs.wrappers.KeepEntries
         init_args: {indices: [0, 2]}
-    total_timesteps: 99328
+    total_timesteps: 98304
     n_envs: 16
-    n_steps: 64
+    n_steps: 128
     batch_size: 512
-    chunk_length: 16
+    chunk_length: 64  # the cart drifts slowly, and with short chunks some seeds let it leave the track
     n_epochs: 10
     gamma: 0.995
-    # Once every episode succeeds, advantages are noise, and the policy drifts unless its steps shrink to nothing.
-    learning_rate: {start: 2.0e-3, end: 0.0}
+    # Once every episode succeeds, advantages are noise, so the steps shrink to nothing.
+    learning_rate: {start: 4.0e-3, end: 0.0}
     clip_range: {start: 0.2, end: 0.0}
     policy:
       class_path: lightning_rl.networks.ActorCritic
