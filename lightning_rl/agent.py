@@ -14,7 +14,7 @@ from lightning_rl.envs import Group, View
 from lightning_rl.envs.checks import check_legal_action
 from lightning_rl.envs.single_agent import SOLE_GROUP
 from lightning_rl.envs.spaces import space_tree, stack_observations
-from lightning_rl.envs.trees import leaves
+from lightning_rl.envs.trees import leaves, map_tree
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.networks.distributions import ActionValues
 from lightning_rl.networks.noise import Noise
@@ -42,6 +42,10 @@ class Agent:
         """Act for the agents of these groups, of which there may be more or fewer than in training."""
         if groups.keys() != self.model.groups.keys():
             raise InputError("This environment's agents are not of the kinds that were trained.")
+        for name, group in groups.items():
+            own, given = self.model.groups[name].observation_space, group.observation_space
+            if map_tree(lambda _: 0, space_tree(own)) != map_tree(lambda _: 0, space_tree(given)):  # sizes may differ
+                raise InputError(f"The agent was trained to observe {own}, but this environment shows {given}.")
         self._group_of = {agent: name for name, group in groups.items() for agent in group.agents}
 
     def predict(self, observation: Any, state: Any = None, deterministic: bool = True) -> tuple[Any, Any]:

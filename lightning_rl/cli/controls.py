@@ -76,8 +76,9 @@ class Commands(Controls):
 class Keys(Controls):
     """Each key is a move. From a pipe, the letters of a plan do as well."""
 
-    def __init__(self) -> None:
+    def __init__(self, keys: str) -> None:
         super().__init__(drawn=True)
+        self._keys = keys
         self._waiting: list[str] = []
 
     def show(self, scene: str, news: str) -> None:
@@ -85,7 +86,7 @@ class Keys(Controls):
 
     def choose(self, names: list[str], hint: str) -> int:
         waiting = " Space waits." * ("wait" in names)
-        print(f"Arrow keys move.{waiting} n starts anew, and q quits.", *[hint] * bool(hint), sep="\n", flush=True)
+        print(f"{self._keys} move.{waiting} n starts anew, and q quits.", *[hint] * bool(hint), sep="\n", flush=True)
         while True:
             key = self._key()
             if (name := ARROWS.get(key[-1]) if len(key) > 1 else LETTERS.get(key.lower())) in names:
@@ -115,7 +116,7 @@ def controls_for(env: Any) -> Iterator[Controls]:
             print(controls.correction("", list(env.unwrapped.commands)))
         yield controls
     elif sys.platform == "win32" or not sys.stdin.isatty():
-        yield Keys()
+        yield Keys("The letters u, d, l and r")
     else:
         import termios
         import tty
@@ -123,6 +124,6 @@ def controls_for(env: Any) -> Iterator[Controls]:
         before = termios.tcgetattr(sys.stdin)
         try:
             tty.setcbreak(sys.stdin)  # keys come at once and unechoed, and Ctrl-C still interrupts
-            yield Keys()
+            yield Keys("Arrow keys")
         finally:
             termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, before)

@@ -25,6 +25,9 @@ def run(args: list[str]) -> int:
         agent = load(given.ckpt_path, given.trust)
         recipe = recipe or agent.model.recipe
     recipe = staged(given, recipe)
+    if agent is not None:
+        with closing(recipe.probe()) as batch:
+            agent.seat(batch.groups)
     with closing(recipe.make_one()) as env:
         if not isinstance(env, gymnasium.Env) or not isinstance(env.action_space, spaces.Discrete):
             raise InputError(f"{recipe.name} cannot be played: that takes one agent with Discrete actions.")

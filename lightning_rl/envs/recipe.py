@@ -65,6 +65,8 @@ class EnvRecipe:
             unexpected = re.search(r"unexpected keyword argument '(\w+)'", reason)
             if unexpected and unexpected[1] in self.kwargs:
                 reason = f"env_kwargs has no {unexpected[1]!r}.{suggestion(unexpected[1], _parameters(source))}"
+            if isinstance(error, ModuleNotFoundError) and error.name == "mpe2":
+                reason = 'mpe2 is an extra. In a clone, run: pip install ".[mpe2]"'
             raise InputError(f"Cannot make the environment {self.name}: {reason}") from error
 
     def _make_here(self, source: EnvSpec | Callable[..., Any], n_envs: int) -> BatchedEnv:

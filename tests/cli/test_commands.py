@@ -243,3 +243,11 @@ def test_a_stopped_sweep_resumes():
 def test_a_sweep_reports_a_failed_run(capsys):
     assert main(["sweep", *CARTPOLE, "--model.env=tests.toys.Faulty", "--seeds", "0", "--run_dir=sweep"]) == 1
     assert "the simulator crashed" in capsys.readouterr().err
+
+
+def test_a_missing_mpe2_names_its_install_command(monkeypatch, capsys):
+    for name in [name for name in sys.modules if name.startswith("mpe2")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "mpe2", None)
+    assert main(["fit", "--config=mpe_spread"]) == 2
+    assert 'pip install ".[mpe2]"' in capsys.readouterr().err

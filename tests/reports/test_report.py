@@ -166,6 +166,15 @@ def test_watch_writes_a_gif_with_no_display(training, watching, n_frames, monkey
     assert Image.open("run/watch.gif").n_frames == n_frames
 
 
+def test_watch_refuses_an_environment_that_is_observed_in_other_parts(capsys):
+    Path("one.txt").write_text("______\n_B12._\n_b..f_\n______")
+    checkpoint = fit(
+        "run", "--model=A2C", "--model.env=lightning_rl/BabaInternal-v0", "--model.total_timesteps=1", *QUICK_TEST
+    )
+    assert main(["watch", f"--ckpt_path={checkpoint}", "--level=one.txt"]) == 2
+    assert "was trained to observe Dict(" in capsys.readouterr().err
+
+
 def stopped_and_resumed(*logger):
     args = ["fit", *CARTPOLE, "--model.log_interval=64", "--run_dir=run", *logger, callback(SignalAt, step=256)]
     assert main(args) == 143
