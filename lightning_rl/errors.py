@@ -40,3 +40,7 @@ def check_count(name: str, value: Any, low: int = 1, high: float = math.inf) -> 
     if not check_number(name, value, low, high, "a whole number").is_integer():
         raise InputError(f"{name} must be a whole number, not {value!r}.")
     return int(value)
+
+
+def missing_extra(name: str) -> InputError:
+    return InputError(f'{name} is an extra. In a clone of lightning_rl, run: pip install ".[{name}]"')

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib import import_module
+from importlib import import_module, metadata
 from typing import Any
 
 import gymnasium
@@ -20,7 +20,7 @@ from lightning_rl.envs.pettingzoo_batch import PettingZooBatch
 from lightning_rl.envs.protocol import BatchedEnv
 from lightning_rl.envs.subprocesses import SubprocessBatch
 from lightning_rl.envs.vector_batch import VectorBatch
-from lightning_rl.errors import InputError, suggestion
+from lightning_rl.errors import InputError, missing_extra, suggestion
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ class EnvRecipe:
             unexpected = re.search(r"unexpected keyword argument '(\w+)'", reason)
             if unexpected and unexpected[1] in self.kwargs:
                 reason = f"env_kwargs has no {unexpected[1]!r}.{suggestion(unexpected[1], _parameters(source))}"
-            if isinstance(error, ModuleNotFoundError) and error.name == "mpe2":
-                reason = 'mpe2 is an extra. In a clone, run: pip install ".[mpe2]"'
+            if isinstance(error, ModuleNotFoundError) and error.name in _extras():
+                reason = str(missing_extra(error.name))
             raise InputError(f"Cannot make the environment {self.name}: {reason}") from error
 
     def _make_here(self, source: EnvSpec | Callable[..., Any], n_envs: int) -> BatchedEnv:
@@ -100,6 +100,12 @@ class EnvRecipe:
         if not isinstance(simulator, gymnasium.Env | pettingzoo.ParallelEnv):
             raise InputError(f"{type(simulator).__name__} is neither a Gymnasium Env nor a PettingZoo ParallelEnv.")
         return simulator
+
+
+def _extras() -> list[str]:
+    """Each is named after the module that it brings."""
+    installed = metadata.distributions(name="lightning-rl")
+    return [extra for package in installed for extra in package.metadata.get_all("Provides-Extra", [])]
 
 
 def _find(name: str) -> EnvSpec | Callable[..., Any]:

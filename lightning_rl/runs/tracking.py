@@ -13,7 +13,7 @@ from typing import Any
 from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import Logger
 
-from lightning_rl.errors import InputError
+from lightning_rl.errors import InputError, missing_extra
 from lightning_rl.files import write_text
 
 
@@ -25,7 +25,7 @@ class Tracker(Logger):
     def __init__(self) -> None:
         super().__init__()
         if find_spec(self.package) is None:
-            raise InputError(f'{type(self).__name__} needs an extra. In a clone, run: pip install ".[{self.package}]"')
+            raise missing_extra(self.package)
         self.writer: Any = None
 
     @property

@@ -293,13 +293,3 @@ def play(things: np.ndarray, rules: np.ndarray, board: Board, moves: np.ndarray,
     """Play one move in each of [level, ...] levels, and write each one's `PLAYING`, `WON` or `LOST`."""
     for level in range(len(things)):
         status[level] = turn(things[level], rules[level], board, moves[level])
-
-
-@kernel
-def one_hot_grid(things: np.ndarray, channel_of_kind: np.ndarray, grid: np.ndarray, origin: int) -> None:
-    """Mark things on a zeroed `grid[level, y, x, channel]`, leaving out the kinds whose channel is -1."""
-    for level in range(len(things)):
-        for slot in range(things.shape[1]):
-            kind = things[level, slot, KIND]
-            if kind != GONE and channel_of_kind[kind] >= 0:
-                grid[level, things[level, slot, Y] - origin, things[level, slot, X] - origin, channel_of_kind[kind]] = 1

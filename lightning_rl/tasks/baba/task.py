@@ -9,7 +9,7 @@ from gymnasium import Space, spaces
 from lightning_rl.envs import BatchOfOne, SingleAgentBatch
 from lightning_rl.envs.trees import Tree
 from lightning_rl.tasks.baba import engine
-from lightning_rl.tasks.baba.engine import FIRST_NAME, GONE, LABELS
+from lightning_rl.tasks.baba.engine import FIRST_NAME, GONE, KIND, LABELS, X, Y, kernel
 
 MOVE_NAMES = ("up", "down", "left", "right", "wait")
 
@@ -25,7 +25,7 @@ class Grid:
 
     def __call__(self, things: np.ndarray) -> np.ndarray:
         grid = np.zeros((len(things), *self.space.shape), np.int8)
-        engine.one_hot_grid(things, self.channel_of_kind, grid, self.margin)
+        _one_hot_grid(things, self.channel_of_kind, grid, self.margin)
         return grid
 
 
@@ -114,3 +114,13 @@ class BabaEnv(BatchOfOne):
             for y in range(batch.height)
         ]
         return "\n".join("".join(cell.center(7) for cell in row).rstrip() for row in rows)
+
+
+@kernel
+def _one_hot_grid(things: np.ndarray, channel_of_kind: np.ndarray, grid: np.ndarray, origin: int) -> None:
+    """Mark things on a zeroed `grid[level, y, x, channel]`, leaving out the kinds whose channel is -1."""
+    for level in range(len(things)):
+        for slot in range(things.shape[1]):
+            kind = things[level, slot, KIND]
+            if kind != GONE and channel_of_kind[kind] >= 0:
+                grid[level, things[level, slot, Y] - origin, things[level, slot, X] - origin, channel_of_kind[kind]] = 1

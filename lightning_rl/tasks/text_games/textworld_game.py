@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from lightning_rl.errors import InputError
+from lightning_rl.errors import InputError, missing_extra
 from lightning_rl.tasks.text_games.choice_game import ChoiceGame, Scene, plain_spaces
 
 MOST_CHOICES = 256
@@ -35,9 +35,7 @@ class TextWorldEnv(ChoiceGame):
         try:
             import textworld
         except ImportError:
-            raise InputError(
-                'TextWorld is an extra. In a checkout of lightning_rl: pip install ".[textworld]"'
-            ) from None
+            raise missing_extra("textworld") from None
         self.path = _simple_game() if path is None else Path(str(path)).expanduser()
         for file in (self.path, self.path.with_suffix(".json")):
             if not file.is_file():
