@@ -47,7 +47,7 @@ def summarize(runs: Sequence[dict[str, Any]]) -> dict[str, dict[str, Any]]:
     figures = [run["metrics"] | {"train_seconds": run["train_seconds"]} for run in runs]
     summary = {}
     for name in dict.fromkeys(name for run in figures for name in run):
-        values = np.array([run[name] for run in figures if name in run])
+        values = np.array([run[name] for run in figures if name in run], float)  # JSON takes no NumPy integer
         n = len(values)
         margin = float(stdtrit(n - 1, 0.975) * values.std(ddof=1) / np.sqrt(n)) if n > 1 else None
         summary[name] = {"mean": values.mean(), "ci95": margin, "min": values.min(), "max": values.max(), "seeds": n}

@@ -14,6 +14,7 @@ import yaml
 import lightning_rl
 from lightning_rl.cli.configs import shipped_configs
 from lightning_rl.cli.main import main
+from lightning_rl.reports.tables import summarize
 from tests.helpers import COMMAND, QUICK_TEST, ROOT, fit, results, rows, same_weights
 
 BABA = [
@@ -251,3 +252,9 @@ def test_a_missing_mpe2_names_its_install_command(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "mpe2", None)
     assert main(["fit", "--config=mpe_spread"]) == 2
     assert 'pip install ".[mpe2]"' in capsys.readouterr().err
+
+
+def test_a_sweeps_summary_takes_figures_that_are_whole_numbers():
+    runs = [{"metrics": {"test/vocabulary": size}, "train_seconds": 1.0} for size in (4, 6)]
+    saved = json.loads(json.dumps(summarize(runs)))["test/vocabulary"]
+    assert (saved["min"], saved["mean"], saved["max"]) == (4, 5, 6)
