@@ -264,6 +264,34 @@ class Relay(ParallelEnv):
         return self._observe({*actions, *self.agents}), rewards, leaving, dict.fromkeys(leaving, False), {}
 
 
+SHOWN = {
+    "codes": (spaces.Box(0, 255, (9, 9, 1), np.uint8), 5),
+    "grid": (spaces.Box(0, 10, (7, 7, 3), np.uint8), 10),
+    "frames": (spaces.Box(0, 255, (2, 36, 36), np.uint8), 255),
+    "unbounded_image": (spaces.Box(-1e9, 1e9, (8, 8, 2)), 3),
+    "huge_box": (spaces.Box(-1e6, 1e6, (3,)), 3),
+}
+
+
+class Static(gymnasium.Env):
+    """Observes noise, whose whole values may fill only a small part of the space, and pays for a large action."""
+
+    def __init__(self, observation, bound=1.0):
+        self.observation_space, self.largest = SHOWN[observation]
+        self.action_space = spaces.Box(-bound, bound, (2,))
+
+    def _observe(self):
+        space = self.observation_space
+        return self.np_random.integers(self.largest + 1, size=space.shape).astype(space.dtype)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._observe(), {}
+
+    def step(self, action):
+        return self._observe(), float(np.tanh(action[0])), self.np_random.random() < 0.2, False, {}
+
+
 gymnasium.register("Forever-v0", Forever, max_episode_steps=8)
 gymnasium.register("Unseeded-v0", Unseeded, max_episode_steps=7)
 for _toy in (Counter, Chain, Match, Masked, Faulty):
