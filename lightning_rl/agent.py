@@ -20,7 +20,8 @@ from lightning_rl.networks.distributions import ActionValues
 from lightning_rl.networks.noise import Noise
 from lightning_rl.runs.checkpoint_file import get_state, load_fitting, read_checkpoint
 from lightning_rl.runs.description import rebuild
-from lightning_rl.runs.trust import vetted
+from lightning_rl.runs.outputs import without_recorders
+from lightning_rl.runs.trust import checked_config
 
 
 class Agent:
@@ -113,8 +114,8 @@ def load(path: str | Path, trust: bool = False, device: str | torch.device = "cp
         seed: For sampled actions.
     """
     checkpoint = read_checkpoint(path)
-    config = vetted({"model": get_state(checkpoint, path)["config"]["model"]}, trust)
+    config = checked_config({"model": get_state(checkpoint, path)["config"]["model"]}, trust)
     with torch.random.fork_rng(devices=[]):  # the first weights are thrown away, and should not cost the caller's seed
-        model = rebuild(config["model"])
+        model = rebuild(without_recorders(config["model"]))
     load_weights(model, checkpoint)
     return Agent(model.to(device), seed)

@@ -1,6 +1,7 @@
 """The errors that the command line shows as one message, and the checks of arguments that raise them."""
 
 import math
+import sys
 from collections.abc import Collection
 from difflib import get_close_matches
 from numbers import Real
@@ -43,4 +44,6 @@ def check_count(name: str, value: Any, low: int = 1, high: float = math.inf) -> 
 
 
 def missing_extra(name: str) -> InputError:
-    return InputError(f'{name} is an extra. In a clone of lightning_rl, run: pip install ".[{name}]"')
+    return InputError(
+        f'{name} is an extra. In a clone of lightning_rl, run: {sys.executable} -m pip install ".[{name}]"'
+    )

@@ -46,6 +46,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     try:
         with reporting_write_errors(path):
             path.parent.mkdir(parents=True, exist_ok=True)
+            draft.unlink(missing_ok=True)  # in a stranger's folder it could be a link to any file
             with draft.open("wb") as file:
                 yield file
                 file.flush()

@@ -30,6 +30,13 @@ def _no_report_unless_asked(request, monkeypatch):
             monkeypatch.setattr(f"lightning_rl.cli.{command}.write_report", lambda *_, **__: [])
 
 
+@pytest.fixture
+def few_baseline_episodes(monkeypatch):
+    monkeypatch.setattr("lightning_rl.tasks.bandits.bandit.BASELINE_EPISODES", 100)
+    monkeypatch.setattr("lightning_rl.tasks.particles.world.BASELINE_WORK", 0)
+    monkeypatch.setattr("lightning_rl.tasks.baba.baselines.LEVELS", 2)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

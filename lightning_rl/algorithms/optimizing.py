@@ -28,7 +28,7 @@ class Loss(NamedTuple):
     logged: dict[str, Tensor]
     """Numbers whose means go to the metrics, under `loss/`."""
 
-    def plus(self, terms: dict[str, Tensor]) -> "Loss":
+    def plus(self, terms: dict[str, Tensor]) -> Loss:
         return Loss(sum(terms.values(), self.total), self.logged | terms)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from lightning_rl.algorithms.schedules import Schedule
 from lightning_rl.errors import InputError
 from lightning_rl.runs.description import without_nulls
+from lightning_rl.runs.outputs import without_recorders
 from lightning_rl.runs.run import Clock
 
 
@@ -13,7 +14,7 @@ def check_overrides(
     saved: dict[str, Any], description: dict[str, Any], fixed: Collection[str], schedules: dict[str, Schedule]
 ) -> None:
     """Compare a model with the state that it is about to resume from."""
-    models = (saved["config"]["model"], description)
+    models = map(without_recorders, (saved["config"]["model"], description))
     before, now = ({"class_path": model["class_path"], **model["init_args"]} for model in models)
     pairs = {name: (without_nulls(before.get(name)), without_nulls(now.get(name))) for name in before | now}
     changed = [name for name, (old, new) in pairs.items() if old != new and (old or new)]

@@ -26,7 +26,7 @@ class Schedule:
         return self.start + (self.end - self.start) * progress / self.fraction
 
 
-def as_schedule(name: str, given: "float | Schedule | dict", high: float = math.inf) -> Schedule:
+def as_schedule(name: str, given: float | Schedule | dict, high: float = math.inf) -> Schedule:
     if isinstance(given, dict):
         if not {"start", "end"} <= given.keys() <= {"start", "end", "fraction"}:
             raise InputError(f"{name} takes start, end and optionally fraction, not {', '.join(map(str, given))}.")

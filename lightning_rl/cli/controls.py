@@ -56,7 +56,7 @@ class Controls:
     def _line(self, prompt: str) -> str:
         try:
             typed = " ".join(input(prompt).lower().split())
-        except (EOFError, KeyboardInterrupt):
+        except EOFError, KeyboardInterrupt:
             print()
             raise
         if typed in ("q", "quit"):

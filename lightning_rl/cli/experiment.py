@@ -3,6 +3,7 @@
 import logging
 import secrets
 import warnings
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -12,6 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.strategies.launchers import _MultiProcessingLauncher
+from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_rl.algorithms import Algorithm
 from lightning_rl.cli.configs import find_config
@@ -19,8 +21,11 @@ from lightning_rl.cli.free_form import merge_entries
 from lightning_rl.cli.main import COMMANDS, PlainParser
 from lightning_rl.cli.parse_errors import short_message
 from lightning_rl.errors import InputError, check_count
+from lightning_rl.runs import RunRecorder
 from lightning_rl.runs.checkpoint_file import get_state, read_checkpoint
-from lightning_rl.runs.trust import vetted
+from lightning_rl.runs.edits import edits_around, with_edits
+from lightning_rl.runs.outputs import confine, without_recorders, writes_files
+from lightning_rl.runs.trust import checked_config
 
 TRAINER_DEFAULTS = {"devices": 1, "logger": False, "enable_model_summary": False}
 
@@ -47,12 +52,17 @@ class ExperimentCLI(LightningCLI):
         self.name = next((file.stem for file in files if file.stem != "config"), None)
         # Files and then the class come first wherever they were given, so that neither overrides an option.
         args = [*(f"--config={file}" for file in files), *(f"--model={model}" for model in opening.model), *args]
+        self.command, self.trusted, self.stored = command, opening.trust, dict[str, Any]()
+        self.notes: list[str] = []
         if self.ckpt_path is not None:
             self.checkpoint = read_checkpoint(self.ckpt_path)
             stored = get_state(self.checkpoint, self.ckpt_path)["config"]
-            # A test takes nothing from the Trainer that trained: not its devices, and not its loggers.
-            config = {key: value for key, value in stored.items() if command == "fit" or key != "trainer"}
-            args = ["--config", yaml.safe_dump(vetted(config, opening.trust), sort_keys=False), *args]
+            if command == "fit":
+                self.stored = checked_config(with_edits(stored, edits_around(self.ckpt_path)), self.trusted)
+            else:  # a test takes nothing from the run's outputs or its Trainer: not its devices, and not its loggers
+                self.stored = checked_config({key: stored[key] for key in stored.keys() - {"trainer"}}, self.trusted)
+                self.stored["model"] = without_recorders(self.stored["model"])
+            args = ["--config", yaml.safe_dump(self.stored, sort_keys=False), *args]
         elif command == "test" and not {"-h", "--help"} & set(args):
             raise InputError("test needs a checkpoint: --ckpt_path RUN/checkpoints/last.ckpt")
         super().__init__(
@@ -110,7 +120,34 @@ class ExperimentCLI(LightningCLI):
             self.config.seed_everything = secrets.randbits(32)
         super()._set_seed()
 
+    def _confine_outputs(self, ckpt_path: str) -> None:
+        """Only a trusted run that goes on in its own folder writes where its stored config says."""
+        continued = self.recorder.continued_folder(ckpt_path)
+        if continued and self.trusted:
+            return
+        if link := continued and next(continued.links_out(), None):
+            raise InputError(f"{link} leads out of the run folder. If you made that link, add --trust.")
+        if not writes_files(self.stored):
+            return
+        config = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
+        if self.recorder.run_dir is None and rank_zero_only.rank == 0:  # only rank zero writes
+            self.recorder.run_dir = self.recorder.choose_folder(ckpt_path, "", "resumed").path
+        folder, model = Path(self.recorder.run_dir or ""), config["model"]
+        if moved := confine(config["trainer"], self.stored.get("trainer") or {}, folder):
+            self.notes.append(f"{' and '.join(dict.fromkeys(moved))} will write under {folder}.")
+        inherited = model["init_args"].get("env_wrappers") == self.stored["model"]["init_args"].get("env_wrappers")
+        if inherited and without_recorders(model) != model:
+            config["model"] = without_recorders(model)
+            self.notes.append("RecordVideo is off. To record again, give it in --model.env_wrappers.")
+        self.config = self.parser.parse_object(config)
+
     def instantiate_classes(self) -> None:
+        self.recorder = RunRecorder(
+            self.config.run_dir, self.name, self.config.trainer.enable_checkpointing is not False
+        )
+        self.recorder.edits_applied = True
+        if self.command == "fit" and self.ckpt_path is not None:
+            self._confine_outputs(self.ckpt_path)
         try:
             self.config_init = self.parser.instantiate(self.config)
             self.model = self.config_init.model

@@ -17,6 +17,7 @@ from lightning_rl.reports.items import Picture
 from lightning_rl.reports.tables import print_results
 from lightning_rl.runs import RunRecorder
 from lightning_rl.runs.checkpoint_file import get_state
+from lightning_rl.runs.outputs import writes_files
 from lightning_rl.runs.signals import Stopped
 from lightning_rl.runs.tracking import trackers_of
 from lightning_rl.runs.trust import needs_trust
@@ -31,15 +32,14 @@ def run(args: list[str]) -> int:
 
 
 def _fit(cli: ExperimentCLI) -> int:
-    model, trainer = cli.model, cli.trainer
-    recorder = RunRecorder(
-        cli.config.run_dir, cli.name, checkpoints=cli.config.trainer.enable_checkpointing is not False
-    )
+    model, trainer, recorder = cli.model, cli.trainer, cli.recorder
     # These are refused here, before other ranks are started.
     recorder.check_folder(cli.ckpt_path)
     if cli.ckpt_path is not None:
         _check_overrides(cli)
         del cli.checkpoint  # it may hold a large replay buffer, and Lightning reads its own copy
+    for note in cli.notes:
+        model.notify(note)
     trainer.callbacks.append(recorder)  # type: ignore[attr-defined]
     try:
         trainer.fit(model, ckpt_path=cli.ckpt_path, weights_only=True)
@@ -85,5 +85,6 @@ def _check_overrides(cli: ExperimentCLI) -> None:
 
 def _resume_command(cli: ExperimentCLI, recorder: RunRecorder) -> str:
     python = "python" if shutil.which("python") == sys.executable else sys.executable
+    config = cli.model.config()
     command = [python, "-m", "lightning_rl", "fit", "--ckpt_path", recorder.last_model_path]
-    return shlex.join(command + ["--trust"] * needs_trust(cli.model.config()))
+    return shlex.join(command + ["--trust"] * (cli.trusted or needs_trust(config) or writes_files(config)))

@@ -44,7 +44,7 @@ def set_entry(mapping: dict[str, Any], keys: list[str], value: Any) -> None:
     mapping[keys[-1]] = value
 
 
-def merge_entries(parser: "ArgumentParser", args: list[str]) -> list[str]:
+def merge_entries(parser: ArgumentParser, args: list[str]) -> list[str]:
     """The arguments, with options for single entries replaced by options for whole mappings."""
     rest, entries = take_entries(args)
     if entries:

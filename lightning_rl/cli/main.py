@@ -1,6 +1,7 @@
 """Choosing the command, and turning its errors into messages and exit codes."""
 
 import argparse
+import atexit
 import gc
 import signal
 import sys
@@ -40,6 +41,7 @@ def import_lasting(name: str) -> ModuleType:
             import_module(name)
         finally:
             gc.freeze()
+            atexit.register(gc.unfreeze)  # or Triton, which torch imports, reports its objects as leaked
             gc.enable()
     return sys.modules[name]
 

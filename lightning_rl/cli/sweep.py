@@ -21,6 +21,7 @@ from lightning_rl.files import as_file_name, write_text
 from lightning_rl.reports.tables import print_sweep, summarize
 from lightning_rl.runs.description import without_nulls
 from lightning_rl.runs.folder import RunFolder
+from lightning_rl.runs.outputs import writes_files
 from lightning_rl.runs.trust import needs_trust
 
 MOST_RUNS = 1_000
@@ -41,7 +42,11 @@ class PlannedRun:
     def job(self) -> Job:
         path = self.folder.path
         if self.folder.last.exists():
-            args = ["--ckpt_path", str(self.folder.last), *["--trust"] * needs_trust(self.config)]
+            args = [
+                "--ckpt_path",
+                str(self.folder.last),
+                *["--trust"] * (needs_trust(self.config) or writes_files(self.config)),
+            ]
         else:
             if path.exists():
                 self.folder.clear_unsaved_run()

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from itertools import takewhile
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from torch.utils.data import IterableDataset
 
 from lightning_rl.data.collector import Collector
-
-Round = TypeVar("Round")
 
 
 class Pacing(NamedTuple):
@@ -20,7 +18,7 @@ class Pacing(NamedTuple):
     """Asked before each item and each round. The two counts above are only upper limits."""
 
 
-class RoundDataset(IterableDataset[Iterator[Round]], Generic[Round]):
+class RoundDataset[Round](IterableDataset[Iterator[Round]]):
     """An item is a lazy run of rounds, long enough to be worth a Lightning step.
 
     A round is collected only when the training step asks for it, so never with stale weights. The dataset holds no

@@ -24,7 +24,7 @@ class Tally:
         self.sums[name] = self.sums.get(name, 0) + np.array([known.sum(0), values.sum(0), (values * values).sum(0)])
 
     @classmethod
-    def merged(cls, tallies: Iterable["Tally"]) -> "Tally":
+    def merged(cls, tallies: Iterable[Tally]) -> Tally:
         total = cls()
         for tally in tallies:
             total.sums |= {name: total.sums.get(name, 0) + sums for name, sums in tally.sums.items()}

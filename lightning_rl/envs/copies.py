@@ -79,7 +79,7 @@ class Copies(BatchedEnv):
         self._n_steps += 1
         self._latest = self._step_copies(slice(None), actions)
         step = self._step(self._latest)
-        self._reward_sums = list(map(add, self._reward_sums, map(self._total_reward, self._latest)))
+        self._reward_sums = list(map(add, self._reward_sums, map(self._total_reward, self._latest), strict=True))
         return step
 
     def state_dict(self) -> dict[str, Any]:
@@ -107,7 +107,7 @@ class Copies(BatchedEnv):
             raise CannotRestore(f"playing an episode's actions again raised {error!r}") from error
         if _global_generator_states() != global_states:
             raise CannotRestore("it draws from the global generator of random or NumPy, not from its own seed")
-        if not all(map(np.array_equal, leaves(self._views(self._latest)), state["views"])):
+        if not all(map(np.array_equal, leaves(self._views(self._latest)), state["views"], strict=True)):
             raise CannotRestore("the same seed and actions led to another observation")
         if not np.allclose(self._reward_sums, state["reward_sums"], rtol=1e-12, atol=1e-12):
             raise CannotRestore("the same seed and actions led to other rewards")

@@ -34,7 +34,7 @@ class EnvRecipe:
     share_weights: bool = True
     vectorized: bool = False
 
-    def with_kwargs(self, changes: dict[str, Any]) -> "EnvRecipe":
+    def with_kwargs(self, changes: dict[str, Any]) -> EnvRecipe:
         return replace(self, kwargs=self.kwargs | changes)
 
     def probe(self) -> CheckedEnv:

@@ -1,14 +1,15 @@
 """A batch spread over worker processes, for simulators slow enough to pay for the messages."""
 
 import multiprocessing
+import os
 import random
 import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import chain
-from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from multiprocessing.util import Finalize
 from typing import Any
 
@@ -22,10 +23,15 @@ from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.errors import RunError
 
 
-def _serve(pipe: Connection, pickled_maker: bytes, n_envs: int) -> None:
+class WorkerDied(RunError):
+    pass
+
+
+def _serve(pipe: Connection, pickled_maker: bytes, n_envs: int, variables: dict[str, str]) -> None:
     # Ctrl-C and job schedulers signal the whole process group, and the parent still needs its workers to save.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.environ.update(variables)  # the fork server has those of the time when it started
     env, n_texts_sent = None, 0
     with suppress(EOFError, OSError):  # the parent has closed its end, or died
         while True:
@@ -45,20 +51,6 @@ def _serve(pipe: Connection, pickled_maker: bytes, n_envs: int) -> None:
         env.close()
 
 
-@contextmanager
-def _stop_signals_held() -> Iterator[None]:
-    """A process started now inherits the block, so Ctrl-C cannot kill it before it gets to ignore the signal."""
-    if sys.platform == "win32":
-        yield
-        return
-    resource_tracker.ensure_running()  # starting it later would lift the block
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
 def _concatenate(parts: list[Tree]) -> Tree:
     return map_tree(lambda *arrays: np.concatenate(arrays), *parts)
 
@@ -69,18 +61,27 @@ class SubprocessBatch(BatchedEnv):
     def __init__(self, make: Callable[[int], BatchedEnv], n_envs: int, n_workers: int) -> None:
         self.n_envs = n_envs
         self._shares = np.array_split(np.arange(n_envs), min(n_workers, n_envs))
-        self._pipes, self._processes = [], []
-        context = multiprocessing.get_context("spawn")  # forking a process that has threads or CUDA is unsafe
+        try:
+            self._start(make)
+        except WorkerDied:  # a Ctrl-C that is meant for the run can reach a worker before it ignores the signal
+            self.close()
+            self._start(make)
+
+    def _start(self, make: Callable[[int], BatchedEnv]) -> None:
+        self._pipes: list[Connection] = []
+        processes: list[BaseProcess] = []
+        # At exit multiprocessing sends SIGTERM, which the workers ignore, and then waits for them.
+        self._release = Finalize(self, _stop, (self._pipes, processes), exitpriority=0)
+        # Never `fork`, which is unsafe in a process that has threads or CUDA.
+        context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
         for share in self._shares:
             pipe, far_end = context.Pipe()
-            process = context.Process(target=_serve, args=(far_end, cloudpickle.dumps(make), len(share)), daemon=True)
-            with _stop_signals_held():
-                process.start()
+            arguments = (far_end, cloudpickle.dumps(make), len(share), dict(os.environ))
+            process = context.Process(target=_serve, args=arguments, daemon=True)  # type: ignore[attr-defined]
+            process.start()
             far_end.close()
             self._pipes.append(pipe)
-            self._processes.append(process)
-        # At exit multiprocessing sends SIGTERM, which the workers ignore, and then waits for them.
-        self._release = Finalize(self, _stop, (self._pipes, self._processes), exitpriority=0)
+            processes.append(process)
         self.groups, self.study = self._ask("describe", [()] * len(self._shares))[0]
 
     def _ask(self, method: str, arguments: Iterable[tuple[Any, ...] | None]) -> list[Any]:
@@ -91,7 +92,7 @@ class SubprocessBatch(BatchedEnv):
                 pipe.send((method, given))
             replies, new_texts = zip(*(pipe.recv() for pipe, _ in asked), strict=True)
         except (EOFError, OSError) as error:
-            raise RunError("its worker process died") from error
+            raise WorkerDied("its worker process died") from error
         for text in chain(*new_texts):
             text_id(text)
         for reply in replies:
@@ -131,7 +132,7 @@ class SubprocessBatch(BatchedEnv):
         self._release()
 
 
-def _stop(pipes: list[Connection], processes: list[multiprocessing.Process]) -> None:
+def _stop(pipes: list[Connection], processes: list[BaseProcess]) -> None:
     for pipe in pipes:
         pipe.close()
     for process in processes:

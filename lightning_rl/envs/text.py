@@ -6,13 +6,13 @@ Equal texts have equal ids in every process, so ranks and workers never have to 
 import hashlib
 import sys
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 from gymnasium import Space, spaces
 
 from lightning_rl.errors import RunError
 
-Text: TypeAlias = str | tuple[str, ...]
+type Text = str | tuple[str, ...]
 CHOICES = "choices"
 
 _ids: dict[Text, int] = {}

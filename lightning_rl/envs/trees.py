@@ -1,9 +1,9 @@
 """Trees: arrays or tensors nested in dicts and tuples, as Dict and Tuple spaces nest them."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
-Tree: TypeAlias = Any
+type Tree = Any
 BRANCHES = (dict, tuple)
 
 

@@ -50,13 +50,14 @@ def _decode(value: Any) -> Any:
     return type(value)(map(_decode, value)) if isinstance(value, list | tuple) else value
 
 
-def read_checkpoint(path: str | Path) -> dict[str, Any]:
+def read_checkpoint(path: str | Path, lazily: bool = False) -> dict[str, Any]:
+    """`lazily` leaves the tensors in the file until they are used."""
     path = Path(path)
     if not path.is_file():
         found = path / "checkpoints" / "last.ckpt"
         raise InputError(f"There is no checkpoint file {path}." + (f" Did you mean {found}?" if found.exists() else ""))
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=lazily)
     except Exception as error:  # a damaged archive fails in many ways
         raise InputError(f"{path} is cut short, damaged, or not a checkpoint of lightning_rl.") from error
 

@@ -15,6 +15,9 @@ from pytorch_lightning import LightningModule
 
 from lightning_rl.errors import InputError
 
+type Config = dict[str, Any]
+"""Options as YAML holds them."""
+
 UNSAVED = "__unsaved__"
 """Stands for a value with no import path, such as a lambda."""
 

@@ -3,17 +3,21 @@
 import csv
 import io
 import json
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from filelock import FileLock, Timeout
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from lightning_rl.errors import InputError
-from lightning_rl.files import replacing, reporting_write_errors, write_text
+from lightning_rl.files import read_text, replacing, reporting_write_errors, write_text
+from lightning_rl.runs.description import Config
 
 
 class RunFolder:
@@ -28,7 +32,7 @@ class RunFolder:
         self._columns: list[str] = []
 
     @classmethod
-    def new_under(cls, parent: Path) -> "RunFolder":
+    def new_under(cls, parent: Path) -> RunFolder:
         """A folder named by the time. It is made here, so that runs which start together cannot pick the same."""
         stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
         for attempt in count(1):
@@ -43,7 +47,7 @@ class RunFolder:
         return cls(path)
 
     @classmethod
-    def around(cls, checkpoint: str | Path) -> "RunFolder | None":
+    def around(cls, checkpoint: str | Path) -> RunFolder | None:
         """The run that a checkpoint file lies in, if any."""
         checkpoint = Path(checkpoint).resolve() if Path(checkpoint).parent.name != "checkpoints" else Path(checkpoint)
         folder = cls(checkpoint.parent.parent)
@@ -55,6 +59,13 @@ class RunFolder:
         if any(part.exists() for part in (self.config, self.metrics, self.results, self.checkpoints)):
             resume = f", or resume it with --ckpt_path {self.last}" if self.last.exists() else ""
             raise InputError(f"{self.path} already holds a run. Choose another --run_dir{resume}.")
+
+    def links_out(self) -> Iterator[Path]:
+        """Links through which writing here would change a file elsewhere. W&B's to its own logs are only replaced."""
+        for path in self.path.rglob("*"):
+            spared = path.relative_to(self.path).parts[0] == "wandb" and path.suffix == ".log"
+            if not spared and not path.resolve().is_relative_to(self.path.resolve()):
+                yield path
 
     def lock(self) -> FileLock:
         """Keep other processes from writing here. The system releases the lock if this process is killed."""
@@ -77,7 +88,21 @@ class RunFolder:
             with suppress(OSError):  # it is missing, or holds something worth keeping
                 self.checkpoints.rmdir()
 
-    def write_config(self, config: dict[str, Any]) -> None:
+    def read_config(self) -> Config:
+        """As the command line reads a config, in which `1e-3` is a number."""
+        try:
+            config = OmegaConf.to_container(OmegaConf.create(read_text(self.config)))
+        except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
+            raise InputError(f"{self.config} cannot be read: {' '.join(str(error).split())}") from error
+        if not isinstance(config, dict) or not isinstance(config.get("model"), dict):
+            raise InputError(f"{self.config} has no model.")
+        return cast(Config, config)
+
+    def write_config(self, config: Config) -> None:
+        """A file that says the same already is left alone, with its comments."""
+        with suppress(InputError):
+            if self.read_config() == config:
+                return
         write_text(self.config, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
     def write_results(self, results: dict[str, Any]) -> None:

@@ -7,10 +7,13 @@ from typing import Any, cast
 
 from filelock import FileLock
 from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint
 
+from lightning_rl.errors import InputError
 from lightning_rl.files import as_file_name
+from lightning_rl.runs.edits import differences, edits_around
 from lightning_rl.runs.folder import RunFolder
+from lightning_rl.runs.outputs import forget_files
 from lightning_rl.runs.run import Run
 from lightning_rl.runs.tracking import trackers_of
 
@@ -31,6 +34,8 @@ class RunRecorder(Checkpoint):
 
     folder: RunFolder
     """Only rank zero has it, from the start of training."""
+    edits_applied = False
+    """Whether the model was built from the folder's `config.yaml`, as the command line does."""
 
     def __init__(self, run_dir: str | Path | None = None, name: str | None = None, checkpoints: bool = True) -> None:
         self.run_dir, self.name, self.checkpoints = run_dir, name, checkpoints
@@ -57,6 +62,33 @@ class RunRecorder(Checkpoint):
         if self.run_dir is not None and not self.continued_folder(ckpt_path):
             RunFolder(self.run_dir).check_unused()
 
+    def choose_folder(self, ckpt_path: str | Path | None, root: str | Path, name: str) -> RunFolder:
+        """The one that is continued, the one that is named, or a new one beside the source or under `root`."""
+        if continued := self.continued_folder(ckpt_path):
+            return continued
+        if self.run_dir is not None:
+            return RunFolder(self.run_dir)
+        if source := ckpt_path and RunFolder.around(ckpt_path):
+            return RunFolder.new_under(source.path.resolve().parent)
+        logs = Path(root, "logs")
+        logs = logs.relative_to(Path.cwd()) if logs.is_relative_to(Path.cwd()) else logs
+        return RunFolder.new_under(logs / as_file_name(self.name or name))
+
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        if trainer.state.fn != "fit" or trainer.ckpt_path is None:
+            return
+        continued = self.continued_folder(trainer.ckpt_path)
+        savers = [callback for callback in trainer.checkpoint_callbacks if isinstance(callback, ModelCheckpoint)]
+        forking = not continued and (self.run_dir is not None or RunFolder.around(trainer.ckpt_path) is not None)
+        forget_files(checkpoint.get("callbacks", {}), savers, forking)
+        if continued and not self.edits_applied:
+            unapplied = differences(continued.read_config(), cast(Run, pl_module).config())
+            for keys in edits_around(trainer.ckpt_path).keys() & unapplied.keys():
+                raise InputError(
+                    f"{'.'.join(keys)} was edited in {continued.config}, but this model has another value. "
+                    "Build the model with that value, or undo the edit."
+                )
+
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
         if trainer.is_global_zero:
@@ -66,14 +98,7 @@ class RunRecorder(Checkpoint):
     def _open_folder(self, trainer: Trainer, run: Run) -> None:
         source = RunFolder.around(trainer.ckpt_path) if trainer.ckpt_path else None
         continued = self.continued_folder(trainer.ckpt_path)
-        if continued or self.run_dir is not None:
-            self.folder = continued or RunFolder(self.run_dir or "")
-        elif source:
-            self.folder = RunFolder.new_under(source.path.resolve().parent)
-        else:
-            logs = Path(trainer.default_root_dir, "logs")
-            logs = logs.relative_to(Path.cwd()) if logs.is_relative_to(Path.cwd()) else logs
-            self.folder = RunFolder.new_under(logs / as_file_name(self.name or run.default_name()))
+        self.folder = self.choose_folder(trainer.ckpt_path, trainer.default_root_dir, run.default_name())
         self._lock = self.folder.lock()
         if not continued:
             self.folder.check_unused()

@@ -1,46 +1,61 @@
-"""Which code a checkpoint's config may name. All else is refused before it is imported."""
+"""Which code a checkpoint's config may name. All else is refused before it is imported.
+
+A class is allowed for what it does with its arguments: it runs none of them, and reaches no file or server by them.
+`outputs.py` deals with the few that are allowed although they write files.
+"""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pkgutil import resolve_name
-from typing import Any
 
 import gymnasium
 import pettingzoo
 from jsonargparse import ArgumentError, set_parsing_settings
 from jsonargparse._common import parsing_settings
-from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.loggers import Logger
+from pytorch_lightning import Trainer, callbacks
 from torch import nn, optim
 
 from lightning_rl.errors import InputError
-from lightning_rl.runs.description import model_parser, normalized, unsaved_parts
+from lightning_rl.runs.description import Config, model_parser, normalized, unsaved_parts
+from lightning_rl.runs.outputs import RECORDER, WRITERS
+from lightning_rl.runs.tracking import Tracker
 
-TRUSTED_CLASSES: dict[str, type] = {
-    "lightning_rl.": object,
-    "torch.nn.": nn.Module,
-    "torch.optim.": optim.Optimizer,
-    "pytorch_lightning.callbacks.": Callback,
-    "pytorch_lightning.loggers.": Logger,
-    "pytorch_lightning.Callback": Callback,
-    "gymnasium.wrappers.": gymnasium.Wrapper,
+HARMLESS_CALLBACKS = """
+    BackboneFinetuning Callback DeviceStatsMonitor EarlyStopping EMAWeightAveraging LambdaCallback LearningRateMonitor
+    ModelPruning ModelSummary RichModelSummary RichProgressBar StochasticWeightAveraging Timer TQDMProgressBar
+    WeightAveraging
+"""
+HARMLESS_WRAPPERS = """
+    AddRenderObservation AddWhiteNoise AtariPreprocessing Autoreset ClipAction ClipReward DelayObservation
+    DiscretizeAction DiscretizeObservation DtypeObservation FilterObservation FlattenObservation FrameStackObservation
+    GrayscaleObservation MaxAndSkipObservation NormalizeObservation NormalizeReward ObstructView OrderEnforcing
+    PassiveEnvChecker RecordEpisodeStatistics RenderCollection RepeatAction RescaleAction RescaleObservation
+    ReshapeObservation ResizeObservation StickyAction TimeAwareObservation TimeLimit
+"""
+HARMLESS_KINDS: dict[str, tuple[type, ...]] = {
+    "lightning_rl": (nn.Module, gymnasium.Env, pettingzoo.ParallelEnv, Tracker),
+    "torch": (nn.Module, optim.Optimizer),
 }
-"""Classes of each kind, under each prefix."""
+"""Within each package. They make tensors, read games, or write into the run folder."""
+PREFIXES = ("lightning_rl.", "torch.nn.", "torch.optim.", "pytorch_lightning.", "gymnasium.")
+"""What may be imported to find out which class it is."""
 
 EXTRA_ENV = re.compile(r"mpe2\.[a-z_]+_v\d+(\.parallel_env)?|mpe2:mpe/[\w-]+")
+WORD = re.compile(r"[\w -]*")
 
 
 class Untrusted(InputError):
     def __init__(self, what: str) -> None:
         super().__init__(
-            f"The checkpoint names {what}, which is not part of lightning_rl, and opening it would run that code. "
+            f"The checkpoint names {what}, which could run code or reach your files. "
             "If you know where the file came from, add --trust (in Python, trust=True)."
         )
 
 
-def vetted(config: dict[str, Any], trust: bool) -> dict[str, Any]:
-    """A stored config that is safe to parse and instantiate."""
+def checked_config(config: Config, trust: bool) -> Config:
+    """A stored config that is safe to parse. Without `trust` it comes back parsed, so that nothing in it is hidden."""
     if unsaved := unsaved_parts(config):
         raise InputError(
             f"The model was built in Python with {unsaved[0]}, which a checkpoint cannot hold. "
@@ -67,47 +82,72 @@ def vetted(config: dict[str, Any], trust: bool) -> dict[str, Any]:
             "The config in the checkpoint is not valid. With --trust (trust=True), the cause is named."
         ) from error
     _check_names(parsed)
-    return config
+    _check_env_arguments(parsed["model"]["init_args"])
+    if parsed["trainer"]["model_registry"]:
+        raise Untrusted("a model_registry")
+    # The parser has also filled in the Trainer's defaults, and the command line has others.
+    given = config.get("trainer") or {}
+    trainer = {name: value for name, value in parsed["trainer"].items() if name in given}
+    return {name: value for name, value in (parsed | {"trainer": trainer}).items() if name in config}
 
 
-def needs_trust(config: dict[str, Any]) -> bool:
+def needs_trust(config: Config) -> bool:
     try:
-        vetted(config, trust=False)
+        checked_config(config, trust=False)
     except Untrusted:
         return True
     return False
 
 
-def _check_names(config: dict[str, Any]) -> None:
-    for key, text in _strings(config):
+def _check_names(config: Config) -> None:
+    for keys, text in _strings(config):
+        key = keys[-1] if keys else ""
         if "${" in text:
             raise Untrusted(f"the interpolation {text}")
-        if (key in ("class_path", "env_wrappers") or text.startswith("lightning_rl.")) and not _trusted_class(text):
-            raise Untrusted(text)
+        if "dict_kwargs" in keys:  # they go to a class unparsed, and from there to whatever it calls
+            raise Untrusted(f"the argument {key}")
         if key == "env" and not _trusted_env(text):
             raise Untrusted(f"the environment {text}")
+        names_class = key in ("class_path", "env_wrappers") or text.startswith("lightning_rl.")
+        if names_class and not _trusted_class(text):
+            raise Untrusted(text)
 
 
-def _strings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """Every string in a config, with the key that it stands under."""
+def _check_env_arguments(model: Config) -> None:
+    """Nothing is known of what another package's environment does with a path."""
+    spec = gymnasium.registry.get(model["env"]) or pettingzoo.parallel_registry.get(model["env"])
+    if spec and not str(spec.entry_point).startswith(("gymnasium.envs.", "lightning_rl.", "mpe2.")):
+        for keys, text in _strings([model.get("env_kwargs"), model.get("evaluation", {}).get("variants")]):
+            if not WORD.fullmatch(text) or re.search("dir|file|folder|path|log|out|save", keys[-1]):
+                raise Untrusted(f"the argument {keys[-1]} of {model['env']}")
+
+
+def _strings(value: object, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Every string in a config, with the keys that lead to it."""
     if isinstance(value, dict):
-        for inner_key, item in value.items():
-            yield from _strings(item, str(inner_key))
+        for key, item in value.items():
+            yield from _strings(item, (*keys, str(key)))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _strings(item, key)
+            yield from _strings(item, keys)
     elif isinstance(value, str):
-        yield key, value
+        yield keys, value
+
+
+@cache
+def _listed_classes() -> set[type]:
+    wrappers = (getattr(gymnasium.wrappers, name) for name in HARMLESS_WRAPPERS.split())
+    harmless = (getattr(callbacks, name) for name in HARMLESS_CALLBACKS.split())
+    return {*wrappers, *harmless, *WRITERS, RECORDER, gymnasium.Wrapper}
 
 
 def _trusted_class(path: str) -> type | None:
-    for prefix, kind in TRUSTED_CLASSES.items():
-        if path.startswith(prefix) and "__" not in path:
-            with suppress(ImportError, AttributeError, ValueError):
-                found = resolve_name(path)
-                # A module also holds whatever it imported, such as `subprocess.Popen`.
-                if issubclass(type(found), type) and issubclass(found, kind):
-                    return found if found.__module__.partition(".")[0] == prefix.partition(".")[0] else None
+    if path.startswith(PREFIXES) and "__" not in path:
+        with suppress(ImportError, AttributeError, ValueError):
+            # A module also holds whatever it imported, such as `subprocess.Popen`, so the path itself proves nothing.
+            if issubclass(type(found := resolve_name(path)), type):
+                kinds = HARMLESS_KINDS.get(found.__module__.partition(".")[0], ())
+                return found if found in _listed_classes() or issubclass(found, kinds) else None
     return None
 
 

@@ -16,24 +16,10 @@ from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.errors import InputError
 from lightning_rl.networks import ActorCritic
 from lightning_rl.runs import RunRecorder
-from lightning_rl.runs.checkpoint_file import FORMAT
-from tests.helpers import QUICK_TEST, ROOT, Bomb, fit, results, rows, same_weights
+from tests.helpers import QUICK_TEST, ROOT, Bomb, fit, same_weights
 
 FIXTURES = ROOT / "tests/fixtures"
 TINY = ["--model=A2C", "--model.env=CartPole-v1", "--model.total_timesteps=64", *QUICK_TEST]
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-@pytest.mark.parametrize("name", ["baba", "memory", "replay", "text"])
-def test_a_run_folder_of_each_format_loads_and_resumes(version, name):
-    shutil.copytree(FIXTURES / f"format_{version}" / name, "run")
-    before, first_rows = results("run"), rows("run")
-    assert main(["test", "--ckpt_path=run/checkpoints/last.ckpt", "--run_dir=tested", "--trainer.accelerator=cpu"]) == 0
-    assert results("tested")["metrics"] == pytest.approx(before["metrics"])
-    budget = 2 * before["env_steps"]
-    assert main(["fit", "--ckpt_path=run/checkpoints/last.ckpt", f"--model.total_timesteps={budget}"]) == 0
-    assert results("run")["env_steps"] == budget
-    assert rows("run")[: len(first_rows)] == first_rows
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ import torch
 from lightning_rl.cli.configs import shipped_configs
 from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.cli.main import main
-from lightning_rl.tasks.bandits import bandit
 from tests.checkout import write_checkout
 from tests.helpers import SaveEachRank, SignalAt, callback, fit, results, rows, run_on_two_ranks, same_weights
 
@@ -50,11 +49,7 @@ def tiny(name):
     return [*config, *(f"--model.{key}={value}" for key, value in small.items())], 2 * item_steps
 
 
-@pytest.fixture(autouse=True)
-def _few_baseline_episodes(monkeypatch):
-    monkeypatch.setattr(bandit, "BASELINE_EPISODES", 100)
-    monkeypatch.setattr("lightning_rl.tasks.particles.world.BASELINE_WORK", 0)
-    monkeypatch.setattr("lightning_rl.tasks.baba.baselines.LEVELS", 2)
+pytestmark = pytest.mark.usefixtures("few_baseline_episodes")
 
 
 @pytest.mark.parametrize("name", shipped_configs())

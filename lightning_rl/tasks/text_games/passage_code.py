@@ -31,7 +31,7 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {"str": str, "int": int, "np.floor"
 class Turn:
     """What a passage reads and writes."""
 
-    passages: Mapping[str, "Code"]
+    passages: Mapping[str, Code]
     params: defaultdict[str, Any]
     rng: np.random.Generator
     written: dict[str, Any] = field(default_factory=lambda: {"text": "", "actions": [], "current_links": []})
