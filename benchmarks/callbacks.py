@@ -4,16 +4,16 @@ from typing import Any, ClassVar
 
 from pytorch_lightning import Callback
 
-from lightning_rl.data.tally import Tally
+from lightning_rl.data.averages import Averages
 
 
 class Timed(Callback):
     watch: ClassVar[Any]
-    returns: ClassVar[Tally]
+    returns: ClassVar[Averages]
     updates: ClassVar[int]
 
     def on_train_start(self, trainer: Any, model: Any) -> None:
-        self.tallies: list[Tally] = []
+        self.tallies: list[Averages] = []
 
     def on_train_batch_end(self, trainer: Any, model: Any, *_: Any) -> None:
         self.watch.tick(model.clock.env_steps)
@@ -22,4 +22,4 @@ class Timed(Callback):
 
     def on_train_end(self, trainer: Any, model: Any) -> None:
         self.watch.stop(model.clock.env_steps)
-        Timed.returns, Timed.updates = Tally.merged(self.tallies), trainer.global_step
+        Timed.returns, Timed.updates = Averages.merged(self.tallies), trainer.global_step

@@ -100,6 +100,7 @@ class Agent:
 
 
 def load_weights(model: Algorithm, checkpoint: dict[str, Any]) -> None:
+    model.restore_run(checkpoint)
     model.on_load_checkpoint(checkpoint)
     load_fitting(model, checkpoint["state_dict"], "The checkpoint's weights")
 

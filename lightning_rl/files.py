@@ -9,14 +9,14 @@ from typing import BinaryIO
 
 from lightning_rl.errors import InputError, RunError
 
-MOST_BYTES = 20_000_000
+MAX_BYTES = 20_000_000
 
 
 def read_text(path: str | Path) -> str:
     """The text, whatever its line ends, and with or without a byte-order mark."""
     try:
-        if (size := Path(path).stat().st_size) > MOST_BYTES:
-            raise InputError(f"{path} has {size:,} bytes, and the limit is {MOST_BYTES:,}.")
+        if (size := Path(path).stat().st_size) > MAX_BYTES:
+            raise InputError(f"{path} has {size:,} bytes, and the limit is {MAX_BYTES:,}.")
         return Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error

@@ -28,7 +28,7 @@ def _items(folders: list[Path]) -> Iterable[Item]:
     yield from agent.model.study.comparisons(settings)
     yield from agent.model.study.figures(settings[0].example)
     if episodes.draws_itself(agent.model.recipe):
-        yield Picture("film", episodes.animation(agent, agent.model.recipe, range(1, 5), 40, 360, most_frames=110))
+        yield Picture("film", episodes.animation(agent, agent.model.recipe, range(1, 5), 40, 360, max_frames=110))
     yield from sections.learning_curves(settings, {})
 
 

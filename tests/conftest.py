@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import sys
 from pathlib import Path
@@ -6,6 +7,9 @@ import pytest
 import torch
 
 import tests.toys  # noqa: F401 (registers the toy environments)
+
+# Ranks and workers then start without importing torch again.
+multiprocessing.set_forkserver_preload(["tests.toys", "tests.helpers", "lightning_rl.cli.fit", "torch._dynamo"])
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +38,7 @@ def _no_report_unless_asked(request, monkeypatch):
 def few_baseline_episodes(monkeypatch):
     monkeypatch.setattr("lightning_rl.tasks.bandits.bandit.BASELINE_EPISODES", 100)
     monkeypatch.setattr("lightning_rl.tasks.particles.world.BASELINE_WORK", 0)
-    monkeypatch.setattr("lightning_rl.tasks.baba.baselines.LEVELS", 2)
+    monkeypatch.setattr("lightning_rl.tasks.baba.envs.baselines.LEVELS", 2)
 
 
 def pytest_runtest_setup(item):

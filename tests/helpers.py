@@ -120,7 +120,6 @@ def _run_rank(folder, variables, args):
 def run_on_two_ranks(*args):
     """The exit codes of a command on two real processes. They fork from a server that has imported torch once."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tests.toys", "tests.helpers", "lightning_rl.cli.fit", "torch._dynamo"])
     meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2"}
     args = ["fit", "--trainer.accelerator=cpu", "--trainer.devices=2", "--report=false", *map(str, args)]
     ranks = [

@@ -48,6 +48,12 @@ class Counter(gymnasium.Env):
         return self.observation, float(self.observation[0]), ended and not self.truncates, ended and self.truncates, {}
 
 
+class Odometer(Counter):
+    def step(self, action):
+        *outcome, _ = super().step(action)
+        return *outcome, {"distance": self.observation[0]} | ({"fuel": 9} if self.observation[0] == 1 else {})
+
+
 class Chain(gymnasium.Env):
     """Three states in a row. Action 1 moves on, and pays 1 from the last. Action 0 ends the episode and pays 0.1."""
 
@@ -213,7 +219,7 @@ class Graffiti(ChoiceGame):
     text = "<script>document.title='taken'</script> $^$ \x1b[2J <img src=x>"
 
     def __init__(self):
-        super().__init__(most_choices=1, max_steps=5, shuffle=False)
+        super().__init__(max_choices=1, max_steps=5, shuffle=False)
 
     def begin(self):
         return Scene(self.text, ["Go on"], 0)

@@ -1,26 +1,22 @@
 """Advantage actor-critic: the synchronous form of Mnih et al. (2016)."""
 
-from typing import Any
-
-from lightning_rl.algorithms.base import Loss
-from lightning_rl.algorithms.on_policy import OnPolicyAlgorithm, Targets
-from lightning_rl.algorithms.schedules import Schedule, as_schedule
+from lightning_rl.algorithms.on_policy import OnPolicyAlgorithm, RolloutOptions, Targets
 from lightning_rl.errors import check_number
 from lightning_rl.functional import masked_mean, policy_gradient_loss, standardize, value_loss
 from lightning_rl.networks import Batch, Prediction
+from lightning_rl.options import Unpack
+from lightning_rl.training import Loss
+from lightning_rl.training.schedules import Schedule, as_schedule
 
 
 class A2C(OnPolicyAlgorithm):
     """One update on each short rollout.
 
     Args:
-        n_steps: Steps of each copy in a rollout.
         ent_coef: The weight of the entropy bonus. A number or a schedule.
         vf_coef: The weight of the critic's loss.
         normalize_advantage: Standardise the advantages of each rollout.
     """
-
-    recordable = True
 
     def __init__(
         self,
@@ -30,7 +26,7 @@ class A2C(OnPolicyAlgorithm):
         ent_coef: float | Schedule = 0.0,
         vf_coef: float = 0.5,
         normalize_advantage: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[RolloutOptions],
     ) -> None:
         super().__init__(env, n_steps=n_steps, batch_size=None, n_epochs=1, **kwargs)
         self.schedules["ent_coef"] = as_schedule("ent_coef", ent_coef)

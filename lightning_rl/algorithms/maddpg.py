@@ -2,18 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from gymnasium import Space
 from torch import Tensor
 from torch.func import functional_call
 
-from lightning_rl.algorithms.base import Loss
-from lightning_rl.algorithms.central import central_sizes
-from lightning_rl.algorithms.off_policy import OffPolicyAlgorithm
-from lightning_rl.algorithms.schedules import Schedule, as_schedule
-from lightning_rl.data.replay import Lookahead
+from lightning_rl.algorithms.off_policy import OffPolicyAlgorithm, ReplayMinibatch, SamplingOptions
+from lightning_rl.data.central import central_sizes
+from lightning_rl.data.replay import NStepTarget
 from lightning_rl.envs import BatchedEnv
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError
@@ -23,12 +20,15 @@ from lightning_rl.networks.batch import as_rows
 from lightning_rl.networks.central import joint_observations, seen_from
 from lightning_rl.networks.noise import Noise
 from lightning_rl.networks.policy import acting
+from lightning_rl.options import Unpack
+from lightning_rl.training import Loss
+from lightning_rl.training.schedules import Schedule, as_schedule
 
 EXCESS_COEF = 0.1
 """The cost of a saturated softmax, or of a Box action past its bounds."""
 
 
-class MADDPG(OffPolicyAlgorithm):
+class MADDPG(OffPolicyAlgorithm[ActorCritic]):
     """Each critic values the actions of all agents, and each actor follows its critic's gradient.
 
     Discrete actions pass that gradient by a hard Gumbel-softmax, and Box actions by a Gaussian's mean and deviation.
@@ -36,15 +36,9 @@ class MADDPG(OffPolicyAlgorithm):
     Args:
         policy: Makes the actor and critic of a group of agents. By default `ActorCritic`. The critic sees all
             observations, or the environment's state if `central_critic` says so.
-        learning_rate: A number, or a schedule: `{start: 1e-3, end: 1e-4}`.
         ent_coef: The weight of the entropy bonus, which keeps the actors exploring. A number or a schedule.
-        n_steps: Rewards summed before the target network takes over.
         target_update_interval: Environment steps between updates of the target networks. With 1 it is each burst.
-        tau: The part of the way that such an update goes.
-        normalize_rewards: Scale rewards by the running deviation of the return. Logged returns stay unscaled.
     """
-
-    policies: dict[str, ActorCritic]
 
     def __init__(
         self,
@@ -57,7 +51,7 @@ class MADDPG(OffPolicyAlgorithm):
         target_update_interval: int | float = 1,
         tau: float = 0.05,
         normalize_rewards: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[SamplingOptions],
     ) -> None:
         super().__init__(
             env,
@@ -71,14 +65,14 @@ class MADDPG(OffPolicyAlgorithm):
         )
         self.schedules["ent_coef"] = as_schedule("ent_coef", ent_coef)
 
-    def connect(self, policies: dict[str, ActorCritic], env: BatchedEnv) -> None:
+    def build_critics(self, policies: dict[str, ActorCritic], env: BatchedEnv) -> None:
         if any(policy.memory or policy.chooses for policy in policies.values()):
             raise InputError("MADDPG has no memory, and does not choose among sentences. Use PPO.")
         n_actions = sum(len(env.groups[name].agents) * policy.head.n_outputs for name, policy in policies.items())
         for name, size in central_sizes(policies, env).items():
             policies[name].build_critic(size + n_actions)
 
-    def minibatch_losses(self, minibatch: dict[str, tuple[Batch, Lookahead]]) -> list[Loss]:
+    def minibatch_losses(self, minibatch: ReplayMinibatch) -> list[Loss]:
         """Puts the critics' inputs in the states: the agent's own action first, then the others', then the rest."""
         taken, following = {}, {}
         with acting([*self.policies.values(), *self.target_policies.values()]):
@@ -99,7 +93,7 @@ class MADDPG(OffPolicyAlgorithm):
             }
         )
 
-    def _critic_inputs(self, steps: dict[str, Any], actions: dict[str, Tensor]) -> dict[str, Tensor]:
+    def _critic_inputs(self, steps: dict[str, Batch | NStepTarget], actions: dict[str, Tensor]) -> dict[str, Tensor]:
         seen = {
             name: policy.state_normalizer(steps[name].state)
             for name, policy in self.policies.items()
@@ -109,7 +103,7 @@ class MADDPG(OffPolicyAlgorithm):
             seen = joint_observations(self.policies, {name: step.observation for name, step in steps.items()}) | seen
         return {name: torch.cat([seen_from(name, actions), seen[name]], dim=-1) for name in steps}
 
-    def loss(self, group: str, batch: Batch, lookahead: Lookahead) -> Loss:
+    def loss(self, group: str, batch: Batch, lookahead: NStepTarget) -> Loss:
         policy, target, valid = self.policies[group], self.target_policies[group], batch.valid
         now, later = lookahead.state  # type: ignore[misc]
         q, next_q = policy.critic(now).float().squeeze(-1), target.critic(later).float().squeeze(-1)

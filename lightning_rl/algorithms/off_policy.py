@@ -2,20 +2,44 @@
 
 import math
 from abc import abstractmethod
-from copy import deepcopy
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-import torch
+from gymnasium import Space
+from torch.optim import Optimizer
 
-from lightning_rl.algorithms.base import Algorithm, Loss
-from lightning_rl.data.replay import Lookahead, ReplayBuffer, ReplayDataset, ReplayRound, Sampling
+from lightning_rl.algorithms.algorithm import Algorithm, RunOptions
+from lightning_rl.data.replay import NStepTarget, ReplayBuffer, ReplayDataset, ReplayRound, Sampling
+from lightning_rl.envs.protocol import State
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError, check_count, check_number
-from lightning_rl.networks import Batch
+from lightning_rl.networks import Batch, Policy
+from lightning_rl.options import Unpack
+from lightning_rl.training import Loss, Schedule
+from lightning_rl.training.targets import TargetNetworks
+
+type ReplayMinibatch = dict[str, tuple[Batch, NStepTarget]]
 
 
-class OffPolicyAlgorithm(Algorithm):
+class ReplayOptions(RunOptions, total=False):
+    """The arguments of `OffPolicyAlgorithm` that all its methods pass on as they are."""
+
+    optimizer_class: type[Optimizer]
+
+
+class SamplingOptions(ReplayOptions, total=False):
+    """Also those for which only SAC and TD3 have other defaults."""
+
+    n_envs: int
+    buffer_size: int | float
+    learning_starts: int | float
+    batch_size: int
+    train_freq: int
+    gradient_steps: int
+    max_grad_norm: float | None
+
+
+class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, ReplayMinibatch]):
     """A subclass defines `loss`. The base stores steps, draws minibatches, and keeps a slow copy of each policy.
 
     Args:
@@ -26,9 +50,8 @@ class OffPolicyAlgorithm(Algorithm):
         gradient_steps: Updates in a burst.
         n_steps: Rewards summed before the target network takes over. Several are faster and steadier than 1, but count
             the cost of past exploration into the values.
-        target_update_interval: Environment steps between updates of the target network.
+        target_update_interval: Environment steps between updates of the target network. Null leaves them to the method.
         tau: The part of the way that such an update goes. With 1 it is a copy.
-        max_grad_norm: Gradients are scaled down to this norm. Null leaves them alone.
     """
 
     fixed_on_resume = (*Algorithm.fixed_on_resume, "buffer_size")
@@ -37,18 +60,30 @@ class OffPolicyAlgorithm(Algorithm):
         self,
         env: str,
         *,
+        policy: Callable[[Space, Space], PolicyT],
+        learning_rate: float | Schedule,
+        n_envs: int = 8,
         buffer_size: int | float = 100_000,
         learning_starts: int | float = 1_000,
         batch_size: int = 128,
         train_freq: int = 4,
         gradient_steps: int = 4,
         n_steps: int = 3,
-        target_update_interval: int | float = 500,
+        target_update_interval: int | float | None = 500,
         tau: float = 1.0,
         max_grad_norm: float | None = 10.0,
-        **kwargs: Any,
+        normalize_rewards: bool = False,
+        **kwargs: Unpack[ReplayOptions],
     ) -> None:
-        super().__init__(env, max_grad_norm=max_grad_norm, **kwargs)
+        super().__init__(
+            env,
+            policy=policy,
+            learning_rate=learning_rate,
+            n_envs=n_envs,
+            max_grad_norm=max_grad_norm,
+            normalize_rewards=normalize_rewards,
+            **kwargs,
+        )
         self.steps_per_round = check_count("train_freq", train_freq)
         buffer_size = check_count("buffer_size", buffer_size, low=self.steps_per_round * self.n_envs)
         self.replay = {name: ReplayBuffer(buffer_size // self.n_envs) for name in self.groups}
@@ -59,12 +94,15 @@ class OffPolicyAlgorithm(Algorithm):
             n_steps=check_count("n_steps", n_steps),
             gamma=self.gamma,
         )
-        self.target_update_interval = check_count("target_update_interval", target_update_interval)
+        self.updates_per_round, self.minibatch_size = self.sampling.minibatches_per_round, self.sampling.size
+        interval = target_update_interval
+        self.target_update_interval = None if interval is None else check_count("target_update_interval", interval)
         self.tau = check_number("tau", tau, 0, 1)
-        # Both networks must read an observation in the same way, so they share what does the reading.
-        shared = {id(observer): observer for observers in self.observers.values() for observer in observers}
-        self.target_networks = deepcopy(self.networks, shared).requires_grad_(False)
-        self.target_policies: dict[str, Any] = dict(zip(self.groups, self.target_networks, strict=True))
+
+    def build_networks(self) -> None:
+        super().build_networks()
+        self.target_networks = TargetNetworks(self.networks)
+        self.target_policies: dict[str, PolicyT] = dict(zip(self.groups, self.target_networks, strict=True))  # type: ignore[arg-type]
 
     def check_ranks(self) -> None:
         super().check_ranks()
@@ -72,7 +110,7 @@ class OffPolicyAlgorithm(Algorithm):
             raise InputError(f"batch_size is too small to give each of {self.ranks.size} devices a part. Raise it.")
 
     @abstractmethod
-    def loss(self, group: str, batch: Batch, lookahead: Lookahead) -> Loss:
+    def loss(self, group: str, batch: Batch, lookahead: NStepTarget) -> Loss:
         """The loss of one group's minibatch."""
 
     @property
@@ -88,13 +126,14 @@ class OffPolicyAlgorithm(Algorithm):
     def learn(self, experience: ReplayRound) -> None:
         self.update_reward_scalers(experience.fresh)
         self.update_observers(experience.fresh)
-        since_update = self.clock.env_steps % self.target_update_interval
-        if since_update + self.steps_per_round * self.n_envs >= self.target_update_interval:
+        interval = self.target_update_interval
+        if interval and self.clock.env_steps % interval + self.steps_per_round * self.n_envs >= interval:
             self.update_targets()
         for minibatch in experience.minibatches:
-            self.update(minibatch)
+            if not self.update(minibatch):
+                return
 
-    def minibatch_losses(self, minibatch: dict[str, tuple[Batch, Lookahead]]) -> list[Loss]:
+    def minibatch_losses(self, minibatch: ReplayMinibatch) -> list[Loss]:
         return [
             self.loss(name, batch, ahead._replace(reward=self.scale_rewards(name, ahead.reward)))
             for name, (batch, ahead) in minibatch.items()
@@ -104,17 +143,14 @@ class OffPolicyAlgorithm(Algorithm):
         super().start_from(path)
         self.target_networks.load_state_dict(self.networks.state_dict())
 
-    @torch.no_grad()
     def update_targets(self) -> None:
-        torch._foreach_lerp_([*self.target_networks.parameters()], [*self.networks.parameters()], self.tau)
-        for held, current in zip(self.target_networks.buffers(), self.networks.buffers(), strict=True):
-            held.copy_(current)
+        self.target_networks.follow(self.tau)
 
-    def rank_state(self) -> dict[str, Any]:
+    def rank_state(self) -> State:
         replay = {name: buffer.state_dict() for name, buffer in self.replay.items()} if self.saves_replay else None
         return super().rank_state() | {"replay": replay}
 
-    def load_rank_states(self, states: list[dict[str, Any]]) -> bool:
+    def load_rank_states(self, states: list[State]) -> bool:
         exact = super().load_rank_states(states)
         if not states or states[0]["replay"] is None:
             self.notify("This checkpoint holds no replay buffer, so the run warms up again.")

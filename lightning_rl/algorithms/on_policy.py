@@ -3,15 +3,15 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from gymnasium import Space
 from torch import Tensor
+from torch.optim import Optimizer
 
-from lightning_rl.algorithms.base import Algorithm, Loss
-from lightning_rl.algorithms.central import central_sizes
-from lightning_rl.algorithms.schedules import Schedule
+from lightning_rl.algorithms.algorithm import Algorithm, RunOptions
+from lightning_rl.data.central import central_sizes
 from lightning_rl.data.rollouts import RolloutDataset, in_chunks, shuffled_minibatches
 from lightning_rl.envs import BatchedEnv
 from lightning_rl.envs.trees import map_tree
@@ -21,6 +21,9 @@ from lightning_rl.networks import ActorCritic, Batch, Prediction
 from lightning_rl.networks.batch import merge_agents
 from lightning_rl.networks.central import joint_observations
 from lightning_rl.networks.policy import acting
+from lightning_rl.options import Unpack
+from lightning_rl.training import Loss
+from lightning_rl.training.schedules import Schedule
 
 
 class Targets(NamedTuple):
@@ -32,7 +35,27 @@ class Targets(NamedTuple):
     """The advantage plus the value: the lambda-return."""
 
 
-class OnPolicyAlgorithm(Algorithm):
+type RolloutMinibatch = dict[str, tuple[Batch, Targets | Tensor]]
+"""For each group. In a single pass over a rollout, the values at its time limits stand in for the targets."""
+
+
+class BaseOptions(RunOptions, total=False):
+    n_envs: int
+    max_grad_norm: float | None
+    optimizer_class: type[Optimizer]
+
+
+class RolloutOptions(BaseOptions, total=False):
+    """The arguments of `OnPolicyAlgorithm` that its methods pass on as they are."""
+
+    policy: Callable[[Space, Space], ActorCritic] | None
+    learning_rate: float | Schedule
+    gae_lambda: float
+    chunk_length: int | None
+    normalize_rewards: bool
+
+
+class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatch]):
     """A subclass defines `loss`. The base collects a rollout, estimates advantages, and descends on minibatches.
 
     Args:
@@ -43,10 +66,7 @@ class OnPolicyAlgorithm(Algorithm):
         gae_lambda: From 0, which trusts the critic after one step, to 1, which uses whole returns.
         chunk_length: For a policy with memory, the steps that a gradient goes back through. It must divide
             `n_steps`. By default a minibatch has about four chunks, or all of a rollout's.
-        normalize_rewards: Scale rewards by the running deviation of the return. Logged returns stay unscaled.
     """
-
-    policies: dict[str, ActorCritic]
 
     def __init__(
         self,
@@ -60,7 +80,7 @@ class OnPolicyAlgorithm(Algorithm):
         gae_lambda: float = 0.95,
         chunk_length: int | None = None,
         normalize_rewards: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[BaseOptions],
     ) -> None:
         super().__init__(
             env,
@@ -80,6 +100,7 @@ class OnPolicyAlgorithm(Algorithm):
                 f"{rollout_size}. Lower batch_size, or raise n_envs or n_steps."
             )
         self.n_minibatches = math.ceil(rollout_size / batch_size)
+        self.updates_per_round, self.minibatch_size = self.n_epochs * self.n_minibatches, batch_size
         self.chunk_length = self._choose_chunk_length(chunk_length, batch_size)
         self._one_pass = self.n_epochs == self.n_minibatches == 1 and chunk_length in (None, self.steps_per_round)
         self._one_pass &= type(self).targets is OnPolicyAlgorithm.targets
@@ -100,7 +121,7 @@ class OnPolicyAlgorithm(Algorithm):
             raise InputError(f"chunk_length ({given}) must divide n_steps ({self.steps_per_round}).")
         return given
 
-    def connect(self, policies: dict[str, ActorCritic], env: BatchedEnv) -> None:
+    def build_critics(self, policies: dict[str, ActorCritic], env: BatchedEnv) -> None:
         for name, size in central_sizes(policies, env).items():
             if policies[name].central_critic:
                 policies[name].build_critic(policies[name].n_features + size)
@@ -143,20 +164,19 @@ class OnPolicyAlgorithm(Algorithm):
             name: rollouts[name]._replace(state=before[name], next_state=after[name]) for name in readers
         }
 
-    def _descend_on(self, chunks: dict[str, tuple[Batch, Targets]]) -> None:
+    def _descend_on(self, chunks: RolloutMinibatch) -> None:
         for _ in range(self.n_epochs):
             for minibatch in shuffled_minibatches(chunks, self.n_minibatches, self.collector.rng):
                 if not self.update(minibatch):
                     return
 
-    def suits_a_tape(self, minibatch: dict[str, tuple[Batch, Any]]) -> bool:
-        return not any(batch.memory is not None and batch.start[1:].any() for batch, _ in minibatch.values())
-
-    def minibatch_losses(self, minibatch: dict[str, tuple[Batch, Any]]) -> list[Loss]:
+    def minibatch_losses(self, minibatch: RolloutMinibatch) -> list[Loss]:
         losses = []
         for name, (batch, targets) in minibatch.items():
             prediction = self.policies[name].evaluate(batch)
-            if self._one_pass:  # the weights are still those that acted, so this prediction gives the targets too
+            if isinstance(
+                targets, Tensor
+            ):  # the weights are still those that acted, so this prediction gives the targets too
                 log_prob = prediction.distribution.log_prob(batch.action).detach()
                 with acting([self.policies[name]]):
                     targets = self._targets(name, batch, log_prob, prediction.value.detach(), targets)

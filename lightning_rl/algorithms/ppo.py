@@ -1,23 +1,20 @@
 """Proximal policy optimisation (Schulman et al. 2017)."""
 
-from typing import Any
-
 import torch
 
-from lightning_rl.algorithms.base import Loss
-from lightning_rl.algorithms.on_policy import OnPolicyAlgorithm, Targets
-from lightning_rl.algorithms.schedules import Schedule, as_schedule
+from lightning_rl.algorithms.on_policy import OnPolicyAlgorithm, RolloutMinibatch, RolloutOptions, Targets
 from lightning_rl.errors import check_number
 from lightning_rl.functional import clipped_surrogate_loss, masked_mean, standardize, value_loss
 from lightning_rl.networks import Batch, Prediction
+from lightning_rl.options import Unpack
+from lightning_rl.training.losses import Loss, Report
+from lightning_rl.training.schedules import Schedule, as_schedule
 
 
 class PPO(OnPolicyAlgorithm):
     """Several epochs of minibatches on each rollout, with the change of the policy clipped.
 
     Args:
-        batch_size: Steps in a minibatch, over all devices. Null takes the whole rollout.
-        n_epochs: Passes over each rollout.
         clip_range: How far the probability ratio may leave 1 and still pay. A number or a schedule.
         ent_coef: The weight of the entropy bonus. A number or a schedule.
         vf_coef: The weight of the critic's loss.
@@ -25,12 +22,11 @@ class PPO(OnPolicyAlgorithm):
         target_kl: Stop a rollout's updates once the policy has moved by 1.5 times this divergence.
     """
 
-    recordable = True
-
     def __init__(
         self,
         env: str,
         *,
+        n_steps: int = 128,
         batch_size: int | None = 128,
         n_epochs: int = 10,
         clip_range: float | Schedule = 0.2,
@@ -38,9 +34,9 @@ class PPO(OnPolicyAlgorithm):
         vf_coef: float = 0.5,
         normalize_advantage: bool = True,
         target_kl: float | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[RolloutOptions],
     ) -> None:
-        super().__init__(env, batch_size=batch_size, n_epochs=n_epochs, **kwargs)
+        super().__init__(env, n_steps=n_steps, batch_size=batch_size, n_epochs=n_epochs, **kwargs)
         self.schedules["clip_range"] = as_schedule("clip_range", clip_range)
         self.schedules["ent_coef"] = as_schedule("ent_coef", ent_coef)
         self.vf_coef = check_number("vf_coef", vf_coef)
@@ -62,8 +58,11 @@ class PPO(OnPolicyAlgorithm):
             approx_kl = masked_mean(ratio - 1 - log_ratio, valid)
         return Loss(total, {"policy": policy, "value": value, "entropy": entropy, "approx_kl": approx_kl})
 
-    def has_moved_enough(self, losses: list[Loss]) -> bool:
-        if self.target_kl is None:
-            return False
-        divergence = self.ranks.sum(torch.stack([loss.logged["approx_kl"] for loss in losses])) / self.ranks.size
-        return bool(divergence.max() > 1.5 * self.target_kl)
+    def update(self, minibatch: RolloutMinibatch) -> bool:
+        stop_if = None if self.target_kl is None else self.exceeds_target_kl
+        return self.updater.minimize(self.minibatch_losses, minibatch, stop_if) is not None
+
+    def exceeds_target_kl(self, report: Report) -> bool:
+        """All ranks give the same answer."""
+        divergence = self.ranks.sum(report.of("approx_kl")) / self.ranks.size
+        return self.target_kl is not None and bool(divergence.max() > 1.5 * self.target_kl)

@@ -1,36 +1,33 @@
 """Online Q-learning (Watkins 1989): one update for each step, with no replay and no target network."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from gymnasium import Space
 from torch.optim import SGD, Optimizer
 
-from lightning_rl.algorithms.base import Algorithm, Loss
-from lightning_rl.algorithms.schedules import Schedule, as_schedule
+from lightning_rl.algorithms.algorithm import Algorithm, RunOptions
 from lightning_rl.data.rollouts import RolloutDataset
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import check_number
 from lightning_rl.functional import td_loss
 from lightning_rl.networks import Batch, LinearQNetwork, QNetwork
 from lightning_rl.networks.batch import as_rows
+from lightning_rl.options import Unpack
+from lightning_rl.training import Loss
+from lightning_rl.training.schedules import Schedule, as_schedule
 
 
-class QLearning(Algorithm):
+class QLearning(Algorithm[QNetwork, dict[str, Batch], dict[str, Batch]]):
     """Gradient descent on half the squared TD error, which for a table is Q += rate * (target - Q).
 
     Args:
         policy: Makes the Q-function. By default `LinearQNetwork`: a table, if the observation is Discrete.
         learning_rate: A number or a schedule. With several copies, each one's step moves the weights by the full rate.
-        n_envs: Copies of the environment, over all devices.
         epsilon: The chance of a random action in training. A number or a schedule.
         test_epsilon: The same for evaluation and `predict`, when they sample.
-        optimizer_class: Any torch optimiser.
-        max_grad_norm: Gradients are scaled down to this norm. Null leaves them alone.
     """
 
-    policies: dict[str, QNetwork]
     steps_per_round = 1
 
     def __init__(
@@ -44,7 +41,8 @@ class QLearning(Algorithm):
         test_epsilon: float = 0.05,
         optimizer_class: type[Optimizer] = SGD,
         max_grad_norm: float | None = None,
-        **kwargs: Any,
+        normalize_rewards: bool = False,
+        **kwargs: Unpack[RunOptions],
     ) -> None:
         super().__init__(
             env,
@@ -53,6 +51,7 @@ class QLearning(Algorithm):
             n_envs=n_envs,
             optimizer_class=optimizer_class,
             max_grad_norm=max_grad_norm,
+            normalize_rewards=normalize_rewards,
             **kwargs,
         )
         self.schedules["epsilon"] = as_schedule("epsilon", epsilon, high=1)

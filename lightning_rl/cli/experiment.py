@@ -18,12 +18,14 @@ from pytorch_lightning.utilities import rank_zero_only
 from lightning_rl.algorithms import Algorithm
 from lightning_rl.cli.configs import find_config
 from lightning_rl.cli.free_form import merge_entries
-from lightning_rl.cli.main import COMMANDS, PlainParser
 from lightning_rl.cli.parse_errors import short_message
+from lightning_rl.commands import COMMANDS, PlainParser
 from lightning_rl.errors import InputError, check_count
+from lightning_rl.files import read_text
 from lightning_rl.runs import RunRecorder
 from lightning_rl.runs.checkpoint_file import get_state, read_checkpoint
 from lightning_rl.runs.edits import edits_around, with_edits
+from lightning_rl.runs.migrations import with_new_paths
 from lightning_rl.runs.outputs import confine, without_recorders, writes_files
 from lightning_rl.runs.trust import checked_config
 
@@ -51,7 +53,11 @@ class ExperimentCLI(LightningCLI):
         files = [find_config(given) for given in opening.config]
         self.name = next((file.stem for file in files if file.stem != "config"), None)
         # Files and then the class come first wherever they were given, so that neither overrides an option.
-        args = [*(f"--config={file}" for file in files), *(f"--model={model}" for model in opening.model), *args]
+        args = [
+            *(f"--config={_up_to_date(file)}" for file in files),
+            *(f"--model={model}" for model in opening.model),
+            *args,
+        ]
         self.command, self.trusted, self.stored = command, opening.trust, dict[str, Any]()
         self.notes: list[str] = []
         if self.ckpt_path is not None:
@@ -77,7 +83,7 @@ class ExperimentCLI(LightningCLI):
             load_from_checkpoint_support=False,
             parser_kwargs={
                 "prog": f"lightning-rl {command}",
-                "description": f"{COMMANDS[command]} For an algorithm's own options: --model.help PPO",
+                "description": f"{COMMANDS[command].purpose} For an algorithm's own options: --model.help PPO",
                 "parser_mode": "omegaconf+",
                 "exit_on_error": False,
                 "allow_abbrev": False,
@@ -159,6 +165,12 @@ class ExperimentCLI(LightningCLI):
         self.model.check_trainer(self.trainer)
         options = yaml.safe_load(self.parser.dump(self.config))["trainer"]
         self.model.trainer_config = {name: value for name, value in options.items() if value is not None}
+
+
+def _up_to_date(config: Path) -> str | Path:
+    """The file, or its text with today's paths if it names a class that has moved."""
+    text = read_text(config) if config.is_file() else ""  # a pipe can be read only once
+    return config if with_new_paths(text) == text else with_new_paths(text)
 
 
 def _quiet_lightning() -> None:

@@ -18,6 +18,7 @@ from lightning_rl.reports.tables import print_results
 from lightning_rl.runs import RunRecorder
 from lightning_rl.runs.checkpoint_file import get_state
 from lightning_rl.runs.outputs import writes_files
+from lightning_rl.runs.overrides import check_overrides
 from lightning_rl.runs.signals import Stopped
 from lightning_rl.runs.tracking import trackers_of
 from lightning_rl.runs.trust import needs_trust
@@ -55,7 +56,9 @@ def _fit(cli: ExperimentCLI) -> int:
         if trainer.world_size > 1 and "by peer" in str(error):
             raise RunError(f"Rank {trainer.global_rank} stops, because another rank has failed.") from error
         raise
-    if trainer.is_global_zero:
+    if trainer.fast_dev_run:
+        model.notify(f"The fast_dev_run went through {model.clock.env_steps:,} steps. Nothing was written.")
+    elif trainer.is_global_zero:
         if not hasattr(recorder, "folder"):
             raise InputError(
                 "The Trainer's limits allow no more training. Raise its max_epochs, max_steps or max_time."
@@ -78,7 +81,7 @@ def _report(cli: ExperimentCLI, folder: Path) -> None:
 
 def _check_overrides(cli: ExperimentCLI) -> None:
     saved = get_state(cli.checkpoint)
-    cli.model.check_resumable(saved)
+    check_overrides(saved, cli.model.description, cli.model.fixed_on_resume, cli.model.schedules)
     if cli.model.seed != saved["config"]["seed_everything"]:
         raise InputError("seed_everything cannot change on resume: the generators are restored. Start a new run.")
 

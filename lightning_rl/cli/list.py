@@ -1,7 +1,7 @@
 """`list`: the shipped experiments."""
 
 from lightning_rl.cli.configs import shipped_configs
-from lightning_rl.cli.main import PlainParser
+from lightning_rl.commands import PlainParser
 
 
 def run(args: list[str]) -> int:

@@ -8,8 +8,8 @@ import gymnasium
 from gymnasium import spaces
 
 from lightning_rl.cli.controls import Again, Controls, controls_for
-from lightning_rl.cli.main import PlainParser
 from lightning_rl.cli.stage import parse_stage, recipe_in, staged
+from lightning_rl.commands import PlainParser
 from lightning_rl.errors import InputError
 from lightning_rl.reports.scenes import options, scene
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from lightning_rl.cli.main import PlainParser
-from lightning_rl.cli.output import check_output
+from lightning_rl.commands import PlainParser, check_output
 
 FILE_NAME = "report.html"
 

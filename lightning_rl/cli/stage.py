@@ -2,10 +2,12 @@
 
 import argparse
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 from lightning_rl.cli.configs import find_config
 from lightning_rl.cli.free_form import set_entry, take_entries
+from lightning_rl.commands import ENV_OPTIONS
 from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.errors import InputError, check_count
 from lightning_rl.files import read_text
@@ -16,8 +18,8 @@ def parse_stage(parser: argparse.ArgumentParser, args: list[str]) -> argparse.Na
     parser.add_argument("--ckpt_path", help="The agent.")
     parser.add_argument("--trust", action="store_true", help="Let the checkpoint name, and so run, your own code.")
     parser.add_argument("--model.env", dest="env", metavar="ID", help="Another environment.")
-    parser.add_argument("--level", metavar="FILE", help="A file of Baba levels, in the Keke competition's format.")
-    parser.add_argument("--id", help="The level in that file. By default its first.")
+    for module in ENV_OPTIONS:
+        import_module(module).add_options(parser)
     parser.add_argument("--seed", type=int, help="Of the first episode.")
     args, entries = take_entries(args)
     options = parser.parse_args(args)
@@ -26,8 +28,7 @@ def parse_stage(parser: argparse.ArgumentParser, args: list[str]) -> argparse.Na
         raise InputError(f"{parser.prog} takes no --model.{next(iter(entries))}.")
     if options.seed is not None:
         check_count("--seed", options.seed, 0, 2**32 - 1)
-    if options.id is not None and options.level is None:
-        raise InputError("--id needs --level FILE.")
+    options.recipe = next(filter(None, [import_module(module).recipe(options) for module in ENV_OPTIONS]), None)
     return options
 
 
@@ -49,14 +50,12 @@ def recipe_in(config: str) -> EnvRecipe:
 
 def staged(options: argparse.Namespace, recipe: EnvRecipe | None) -> EnvRecipe:
     """The recipe of a config or a checkpoint, as the options change it."""
-    if options.level is not None:
-        from lightning_rl.tasks.baba.levels import pick_level
-
-        recipe = EnvRecipe("lightning_rl/BabaLevel-v0", {"level": pick_level(options.level, options.id)})
+    if options.recipe is not None:
+        recipe = options.recipe
     elif options.env is not None:
         recipe = EnvRecipe(options.env)
     if recipe is None:
-        raise InputError("Give a --config, a --ckpt_path, a --level file or a --model.env.")
+        raise InputError("Give a --config, a --ckpt_path or a --model.env. See --help for more ways.")
     kwargs = dict(recipe.kwargs)
     for keys, value in options.changes:
         set_entry(kwargs, keys, value)

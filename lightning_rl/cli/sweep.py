@@ -14,8 +14,9 @@ import yaml
 
 from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.cli.jobs import Job, run_jobs
-from lightning_rl.cli.main import FAILED, PlainParser
+from lightning_rl.cli.main import FAILED
 from lightning_rl.cli.report import FILE_NAME, write_report
+from lightning_rl.commands import PlainParser
 from lightning_rl.errors import InputError, check_count
 from lightning_rl.files import as_file_name, write_text
 from lightning_rl.reports.tables import print_sweep, summarize
@@ -24,7 +25,7 @@ from lightning_rl.runs.folder import RunFolder
 from lightning_rl.runs.outputs import writes_files
 from lightning_rl.runs.trust import needs_trust
 
-MOST_RUNS = 1_000
+MAX_RUNS = 1_000
 
 
 @dataclass
@@ -36,7 +37,7 @@ class PlannedRun:
     def check_folder(self) -> None:
         if not self.folder.config.exists():
             self.folder.check_unused()
-        elif without_nulls(yaml.safe_load(self.folder.config.read_bytes())) != without_nulls(self.config):
+        elif without_nulls(self.folder.read_config()) != without_nulls(self.config):
             raise InputError(f"{self.folder.path} already holds a run with another config. Choose another --run_dir.")
 
     def job(self) -> Job:
@@ -70,7 +71,7 @@ def run(args: list[str]) -> int:
         if any(arg.partition("=")[0].lstrip("-") == option.lstrip("-") for arg in fit_args + options.vary):
             raise InputError(f"sweep takes no {option}. Give --seeds, and run the same command again to resume.")
     settings, seeds = _settings(options.vary), list(dict.fromkeys(options.seeds))
-    check_count("The number of runs", len(settings) * len(seeds), high=MOST_RUNS)
+    check_count("The number of runs", len(settings) * len(seeds), high=MAX_RUNS)
 
     def resolve(setting: str, seed: int) -> ExperimentCLI:
         return ExperimentCLI("fit", [*fit_args, *settings[setting], f"--seed_everything={seed}"])

@@ -3,12 +3,11 @@
 from contextlib import closing
 from pathlib import Path
 
-from lightning_rl.cli.main import PlainParser
-from lightning_rl.cli.output import check_output
 from lightning_rl.cli.stage import parse_stage, staged
+from lightning_rl.commands import PlainParser, check_output
 from lightning_rl.errors import InputError, check_count
 
-WIDEST, MOST_FRAMES = 900, 2_000
+WIDEST, MAX_FRAMES = 900, 2_000
 
 
 def run(args: list[str]) -> int:
@@ -23,7 +22,7 @@ def run(args: list[str]) -> int:
         raise InputError("watch needs a checkpoint: --ckpt_path RUN/checkpoints/last.ckpt")
     first = options.seed or 0
     seeds = range(first, first + check_count("--episodes", options.episodes, high=1_000))
-    most_steps = check_count("--max_steps", options.max_steps)
+    max_steps = check_count("--max_steps", options.max_steps)
 
     from lightning_rl.agent import load  # after the arguments, which need no torch
     from lightning_rl.files import replacing, write_text
@@ -37,13 +36,13 @@ def run(args: list[str]) -> int:
     if episodes.draws_itself(recipe):
         home = RunFolder.around(options.ckpt_path)
         path = check_output(options.out or Path(home.path if home else "", "watch.gif"), ".gif")
-        gif = episodes.animation(agent, recipe, seeds, most_steps, WIDEST, MOST_FRAMES)
+        gif = episodes.animation(agent, recipe, seeds, max_steps, WIDEST, MAX_FRAMES)
         with replacing(path) as file:
             file.write(gif)
         print(f"Animation: {path}")
     elif options.out is None:
-        print(episodes.transcript(agent, recipe, seeds, most_steps))
+        print(episodes.transcript(agent, recipe, seeds, max_steps))
     else:
-        write_text(check_output(options.out, ".txt"), episodes.transcript(agent, recipe, seeds, most_steps))
+        write_text(check_output(options.out, ".txt"), episodes.transcript(agent, recipe, seeds, max_steps))
         print(f"Transcript: {options.out}")
     return 0

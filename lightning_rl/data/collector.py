@@ -1,7 +1,6 @@
 """The one loop in which policies meet an environment, for training and for evaluation."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_rl.data.tally import Tally
-from lightning_rl.data.taped_actor import TapedActor
+from lightning_rl.data.averages import Averages
 from lightning_rl.data.transfer import to_device
 from lightning_rl.envs import Step
 from lightning_rl.envs.checks import CheckedEnv
@@ -19,11 +17,10 @@ from lightning_rl.networks import Batch, Policy
 from lightning_rl.networks.batch import merge_agents
 from lightning_rl.networks.noise import Noise
 from lightning_rl.networks.policy import acting
-from lightning_rl.tapes import Unrecordable
 
 
 @dataclass
-class _Agents:
+class AgentStates:
     """Where a group stands in its episodes. The arrays are [env, agent, ...]; the memory is [env * agent, n]."""
 
     observation: Tree
@@ -35,11 +32,11 @@ class _Agents:
 
 
 class Collector:
-    """Steps an environment with a policy for each group, resets it, and tallies the finished episodes.
+    """Steps an environment with a policy for each group, resets it, and averages the figures of finished episodes.
 
     Attributes:
         episodes: The figures of finished episodes. A return is the mean over the agents that took part.
-        quota: How many more episodes of each copy are to be tallied.
+        quota: How many more episodes of each copy are to be counted.
         episode_limit: Ends episodes from outside. For evaluation only, as no step is marked truncated.
         keeps_states: Whether steps also hold the environment's states.
     """
@@ -48,7 +45,7 @@ class Collector:
         self, env: CheckedEnv, policies: Mapping[str, Policy], seed: np.random.SeedSequence, device: torch.device
     ) -> None:
         self.env, self.policies, self.device = env, policies, device
-        self.episodes, self._on_cpu = Tally(), device.type == "cpu"
+        self.episodes, self._on_cpu = Averages(), device.type == "cpu"
         self.quota = np.full(env.n_envs, np.inf)
         self.episode_limit: int | None = None
         self.keeps_states = any(policy.central_critic == "state" for policy in policies.values())
@@ -56,18 +53,7 @@ class Collector:
         self._generator = torch.Generator(device)
         self._for_env = {name: policy.head.for_env for name, policy in policies.items()}
         self._states: dict[str, np.ndarray] | None = None
-        self._actors: dict[str, TapedActor] = {}
         self.restart()
-
-    def use_tapes(self, wanted: bool) -> None:
-        """Record each policy as it is now, and sample from those tapes. Only for recordable policies, on the CPU."""
-        self._actors = {}
-        with acting(self.policies.values()), suppress(Unrecordable):
-            self._actors = {
-                name: TapedActor(self.policies[name], agents.observation, agents.memory, agents.start)
-                for name, agents in self._groups.items()
-                if wanted
-            }
 
     def restart(self) -> None:
         """Drop the episodes under way, and start new ones."""
@@ -77,7 +63,7 @@ class Collector:
         self._groups, self._states = {}, None
         for name, (observation, active) in self.env.reset(np.arange(self.env.n_envs)).items():
             memory = self.policies[name].blank_memory(active.size, self.device)
-            self._groups[name] = _Agents(observation, active, active, active.copy(), np.zeros(active.shape), memory)
+            self._groups[name] = AgentStates(observation, active, active, active.copy(), np.zeros(active.shape), memory)
 
     def _reseed_noise(self, n_steps: int = 1) -> None:
         # A torch generator's state fits only its own kind of device, so the NumPy one is the one that is saved.
@@ -96,7 +82,7 @@ class Collector:
         """Act once, inside `acting`. Returns each group's step as arrays without a time axis."""
         decisions, actions, records = {}, {}, {}
         for name, agents in self._groups.items():
-            decisions[name] = action, _ = self._decide(name, agents, deterministic)
+            decisions[name] = action, _ = self.decide(name, agents, deterministic)
             actions[name] = self._for_env[name](action)
         states: Any = self.keeps_states and self.states()
         step, self._states = self.env.step(actions), None
@@ -113,8 +99,8 @@ class Collector:
         self._lengths += 1
         done = step.done if self.episode_limit is None else step.done | (self._lengths >= self.episode_limit)
         if len(rows := done.nonzero()[0]):
-            self._tally(rows[self.quota[rows] > 0], step)
-            self._reset(rows)
+            self._count_episodes(rows[self.quota[rows] > 0], step)
+            self.reset(rows)
         return records
 
     def states(self) -> Any:
@@ -122,13 +108,7 @@ class Collector:
         self._states = self._states or self.env.states()
         return self._states
 
-    def _decide(self, name: str, agents: _Agents, deterministic: bool) -> tuple[np.ndarray, Tensor | None]:
-        if self._actors and not deterministic:
-            try:
-                return self._actors[name](agents.observation, agents.memory, agents.start, self._noise)
-            except TypeError:  # a batch's steps may give another dtype than its first reset did
-                self.use_tapes(True)
-                return self._decide(name, agents, deterministic)
+    def decide(self, name: str, agents: AgentStates, deterministic: bool) -> tuple[np.ndarray, Tensor | None]:
         observation, start = map_tree(merge_agents, agents.observation), merge_agents(agents.start)
         if self._on_cpu:
             observation, start = map_tree(torch.from_numpy, observation), torch.from_numpy(start)
@@ -138,7 +118,7 @@ class Collector:
         action = (choice.mode() if deterministic else choice.sample(self._noise)).cpu().numpy()
         return action.reshape(agents.start.shape + action.shape[1:]), memory
 
-    def _tally(self, rows: np.ndarray, step: Step) -> None:
+    def _count_episodes(self, rows: np.ndarray, step: Step) -> None:
         self.quota[rows] -= 1
         returns = np.concatenate([agents.returns[rows] for agents in self._groups.values()], axis=1)
         took_part = np.concatenate([agents.took_part[rows] for agents in self._groups.values()], axis=1)
@@ -150,7 +130,7 @@ class Collector:
         for name, values in step.metrics.items():
             self.episodes.add(name, values[rows[step.done[rows]]])
 
-    def _reset(self, rows: np.ndarray) -> None:
+    def reset(self, rows: np.ndarray) -> None:
         def with_rows(old: np.ndarray, new: np.ndarray) -> np.ndarray:
             merged = old.copy()  # the old one is in a record, as the true last observation
             merged[rows] = new
@@ -167,20 +147,20 @@ class Collector:
         """The state between two calls of `collect`."""
         return {
             "rng": self.rng.bit_generator.state,
-            "episodes": dict(self.episodes.sums),
+            "episodes": self.episodes.state_dict(),
             "env": self.env.state_dict(),
             "lengths": self._lengths.copy(),
             "groups": {name: map_tree(_copy_to_host, vars(agents)) for name, agents in self._groups.items()},
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """After `CannotRestore`, the generator and the tally are back, and `restart` makes the collector usable."""
+        """After `CannotRestore`, the generator and the averages are back, and `restart` makes the collector usable."""
         self.rng.bit_generator.state = state["rng"]
-        self.episodes = Tally(state["episodes"])
+        self.episodes = Averages(state["episodes"])
         self.env.load_state_dict(state["env"])
         self._lengths, self._states = state["lengths"].copy(), None
         for name, saved in state["groups"].items():
-            self._groups[name] = agents = _Agents(**map_tree(np.copy, saved))
+            self._groups[name] = agents = AgentStates(**map_tree(np.copy, saved))
             agents.memory = to_device(agents.memory, self.device)
 
 

@@ -1,24 +1,27 @@
 """Evaluation episodes. They have environments and generators of their own, so they cannot disturb training."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.random import SeedSequence
-from pytorch_lightning.utilities.seed import isolate_rng
 
+from lightning_rl.data.averages import Averages
 from lightning_rl.data.collector import Collector
-from lightning_rl.data.seeding import Purpose, seed_global_generators, seed_sequence
+from lightning_rl.data.seeding import Purpose, isolate_rng, seed_global_generators, seed_sequence
 from lightning_rl.data.study import Study
-from lightning_rl.data.tally import Tally
 from lightning_rl.envs import BatchedEnv
 from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.errors import check_count
 from lightning_rl.networks import Policy
 from lightning_rl.networks.policy import acting
+
+type Results = dict[str, Any]
+"""What `results.json` holds."""
 
 
 @dataclass
@@ -46,6 +49,15 @@ class Evaluation:
             setattr(self, name, check_count(f"evaluation.{name}", getattr(self, name)))
         check_count("evaluation.validations", self.validations, low=0)
 
+    def shortened(self, share: float) -> Self:
+        """With a share of the episodes."""
+        episodes, validation_episodes = (math.ceil(share * n - 1e-9) for n in (self.episodes, self.validation_episodes))
+        return replace(self, episodes=episodes, validation_episodes=validation_episodes)
+
+
+class Interrupted(Exception):
+    """An evaluation was given up, because the run is to stop."""
+
 
 @dataclass
 class Evaluator:
@@ -56,35 +68,38 @@ class Evaluator:
     seed: int
     device: torch.device
     study: Study = field(default_factory=Study)
+    interrupted: Callable[[], bool] = lambda: False
 
     def validate(self, usual_length: float) -> dict[str, float]:
         """Score on the training environment. Each time has the same episodes, so that the scores compare."""
         seed = seed_sequence(self.seed, Purpose.VALIDATION)
         # A young greedy policy often walks in circles. Without a time limit, that would take longer than the training.
         limit = min(self.settings.episode_limit, max(10 * usual_length, 1_000))
-        with self.episodes(self.recipe, self.settings.validation_episodes, limit, seed) as (tally, _):
-            return {f"val/{name}": mean for name, mean in self.study.row(tally).items()}
+        with self.episodes(self.recipe, self.settings.validation_episodes, limit, seed) as (averages, _):
+            return {f"val/{name}": mean for name, mean in self.study.row(averages).items()}
 
-    def test(self) -> dict[str, dict[str, Any]]:
+    def test(self) -> Results:
         """The final scores, on other episodes: `metrics`, their `standard_errors`, and `curves`."""
-        scores: dict[str, dict[str, Any]] = {"metrics": {}, "standard_errors": {}, "curves": {}}
+        scores: Results = {"metrics": {}, "standard_errors": {}, "curves": {}}
         variants = [(f"test/{name}", changes) for name, changes in self.settings.variants.items()]
         for prefix, changes in [("test", {}), *variants]:
             seed = seed_sequence(self.seed, Purpose.TEST, *prefix.encode())
             recipe = self.recipe.with_kwargs(changes)
-            with self.episodes(recipe, self.settings.episodes, self.settings.episode_limit, seed) as (tally, env):
-                figures = env.report(self.study.row(tally) | tally.curves())
+            with self.episodes(recipe, self.settings.episodes, self.settings.episode_limit, seed) as (averages, env):
+                figures = env.report(self.study.row(averages) | averages.curves())
             if prefix == "test":
                 figures |= self.study.measure(self)
             for name, figure in figures.items():
                 scores["curves" if isinstance(figure, list) else "metrics"][f"{prefix}/{name}"] = figure
-            scores["standard_errors"] |= {f"{prefix}/{name}": error for name, error in tally.standard_errors().items()}
+            scores["standard_errors"] |= {
+                f"{prefix}/{name}": error for name, error in averages.standard_errors().items()
+            }
         return scores
 
     @contextmanager
     def collecting(self, recipe: EnvRecipe, n_envs: int, seed: SeedSequence) -> Iterator[Collector]:
         """A collector that is ready to step, and leaves no trace on training."""
-        with isolate_rng(self.device.type == "cuda"), closing(recipe.make(n_envs)) as env:
+        with isolate_rng(self.device), closing(recipe.make(n_envs)) as env:
             env.name += " (in evaluation)"
             seed_global_generators(seed)
             with acting(self.policies.values()):
@@ -93,13 +108,14 @@ class Evaluator:
     @contextmanager
     def episodes(
         self, recipe: EnvRecipe, count: float, limit: float, seed: SeedSequence
-    ) -> Iterator[tuple[Tally, BatchedEnv]]:
+    ) -> Iterator[tuple[Averages, BatchedEnv]]:
         with self.collecting(recipe, min(self.n_envs, int(count)), seed) as collector:
             # Taking the first episodes to finish would favour short ones, so each copy has its own quota.
             collector.quota = np.bincount(np.arange(int(count)) % collector.env.n_envs).astype(float)
             collector.episode_limit, collector.keeps_states = int(limit), False
             while collector.quota.any():
                 collector.step(self.settings.deterministic)
-            if not collector.episodes.means()["cut_short"]:
-                del collector.episodes.sums["cut_short"]
-            yield collector.episodes, collector.env
+                if self.interrupted():
+                    raise Interrupted
+            any_cut, state = collector.episodes.means()["cut_short"], collector.episodes.state_dict()
+            yield Averages({name: state[name] for name in state if any_cut or name != "cut_short"}), collector.env

@@ -14,7 +14,7 @@ from lightning_rl.errors import RunError
 from lightning_rl.networks import Batch
 
 
-class Lookahead(NamedTuple):
+class NStepTarget(NamedTuple):
     """What followed each sampled step, as [1, sample, agent, ...]: its target is reward + discount * value."""
 
     reward: Tensor
@@ -54,7 +54,7 @@ class ReplayBuffer:
         """Uniform places. A place is the same moment of the same copy in every group's buffer."""
         return rng.integers(len(self) * self._steps.start.shape[1], size=shape)
 
-    def read(self, places: np.ndarray, n_steps: int, gamma: float) -> tuple[Batch, Lookahead]:
+    def read(self, places: np.ndarray, n_steps: int, gamma: float) -> tuple[Batch, NStepTarget]:
         """The [a, b, agent, ...] steps at [a, b] places. A lookahead stops at an episode's end or the newest step."""
         steps = self._steps
         n_envs, n_agents = steps.start.shape[1:]
@@ -77,7 +77,7 @@ class ReplayBuffer:
             terminated, observation, state = map_tree(lambda ring: ring[last], ends)
         discount = np.where(terminated, 0.0, gamma**taken).astype(np.float32)
         batch = batch._replace(valid=None) if batch.valid.all() else batch
-        return batch, Lookahead(reward, discount, observation, state)  # type: ignore[arg-type]
+        return batch, NStepTarget(reward, discount, observation, state)  # type: ignore[arg-type]
 
     def cut_episodes(self) -> None:
         """Mark the newest step as truncated, because what is added next belongs to other episodes."""
@@ -108,7 +108,7 @@ class Sampling(NamedTuple):
 class ReplayRound(NamedTuple):
     fresh: dict[str, Batch]
     """The steps just stored, as arrays."""
-    minibatches: Iterator[dict[str, tuple[Batch, Lookahead]]]
+    minibatches: Iterator[dict[str, tuple[Batch, NStepTarget]]]
     """On the training device. There are none during the warm-up."""
 
 
@@ -127,7 +127,7 @@ class ReplayDataset(RoundDataset[ReplayRound]):
             buffer.add(fresh[name])
         return ReplayRound(fresh, self._minibatches())
 
-    def _minibatches(self) -> Iterator[dict[str, tuple[Batch, Lookahead]]]:
+    def _minibatches(self) -> Iterator[dict[str, tuple[Batch, NStepTarget]]]:
         warm_up, n_minibatches, size, n_steps, gamma = self.sampling
         buffers = self.buffers.values()
         if any(buffer.n_added < warm_up for buffer in buffers):

@@ -1,7 +1,6 @@
 """The datasets that algorithms train on. A round is some collecting, and then the updates that follow it."""
 
 from collections.abc import Callable, Iterator
-from itertools import takewhile
 from typing import NamedTuple
 
 from torch.utils.data import IterableDataset
@@ -35,8 +34,14 @@ class RoundDataset[Round](IterableDataset[Iterator[Round]]):
         return self.pacing.items_per_epoch  # without a length, Lightning would fetch an item ahead
 
     def __iter__(self) -> Iterator[Iterator[Round]]:
-        for _ in self._while_epoch_goes_on(self.pacing.items_per_epoch):
-            yield (self.collect_round() for _ in self._while_epoch_goes_on(self.pacing.rounds_per_item))
+        # There is always a first item, if only an empty one, since Lightning validates only after a training step.
+        for index in range(self.pacing.items_per_epoch):
+            if index and not self.pacing.epoch_goes_on():
+                return
+            yield self._rounds()
 
-    def _while_epoch_goes_on(self, most: int) -> Iterator[int]:
-        return takewhile(lambda _: self.pacing.epoch_goes_on(), range(most))
+    def _rounds(self) -> Iterator[Round]:
+        for _ in range(self.pacing.rounds_per_item):
+            if not self.pacing.epoch_goes_on():
+                return
+            yield self.collect_round()

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+CPU = torch.device("cpu")
+
 
 class Purpose(IntEnum):
     TRAINING = 0
@@ -41,6 +43,16 @@ def restore_global_generators(states: dict[str, Any], device: torch.device) -> N
     torch.set_rng_state(states["torch"])
     if "cuda" in states and device.type == "cuda":
         torch.cuda.set_rng_state(states["cuda"], device)
+
+
+@contextmanager
+def isolate_rng(device: torch.device = CPU) -> Iterator[None]:
+    """Put the global generators back afterwards. Lightning's own does not after an exception."""
+    states = global_generator_states(device)
+    try:
+        yield
+    finally:
+        restore_global_generators(states, device)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
-from lightning_rl.data.tally import Tally
+from lightning_rl.data.averages import Averages
 
 
 class Study:
@@ -30,8 +30,8 @@ class Study:
         """`Picture`s and `Table`s of one `RecordedRun`'s agent."""
         return iter(())
 
-    def row(self, tally: Tally) -> dict[str, float]:
-        return tally.means() | self.summarize(tally.means() | tally.curves())
+    def row(self, averages: Averages) -> dict[str, float]:
+        return averages.means() | self.summarize(averages.means() | averages.curves())
 
 
 def study_of(env: Any) -> Study:

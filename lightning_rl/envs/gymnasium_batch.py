@@ -6,15 +6,16 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from lightning_rl.envs.copies import Copies, success_in
+from lightning_rl.envs.infos import success_in
 from lightning_rl.envs.protocol import Outcome, Step, View
+from lightning_rl.envs.simulators import SimulatorBatch
 from lightning_rl.envs.single_agent import SOLE_GROUP, sole_group, sole_step, sole_view, with_agent_axis
 from lightning_rl.envs.spaces import space_tree, stack_observations
 
 
-class GymnasiumBatch(Copies):
-    def __init__(self, simulators: Sequence[gymnasium.Env]) -> None:
-        super().__init__(simulators)
+class GymnasiumBatch(SimulatorBatch):
+    def __init__(self, simulators: Sequence[gymnasium.Env], info_keywords: Sequence[str] = ()) -> None:
+        super().__init__(simulators, info_keywords)
         self.groups = sole_group(simulators[0].observation_space, simulators[0].action_space)
         self._layout = space_tree(simulators[0].observation_space)
         # Most steps end nothing, and these spare them four new arrays.
@@ -31,7 +32,10 @@ class GymnasiumBatch(Copies):
 
     def _step_copies(self, rows: slice, actions: dict[str, np.ndarray]) -> list[tuple[Any, ...]]:
         pairs = zip(self.simulators[rows], actions[SOLE_GROUP][rows, 0], strict=True)
-        return [simulator.step(action) for simulator, action in pairs]
+        results = [simulator.step(action) for simulator, action in pairs]
+        for row, result in enumerate(results if self._infos.values else (), rows.start or 0):
+            self._infos.note(row, result[4])
+        return results
 
     def _total_reward(self, result: tuple[Any, ...]) -> float:
         return float(result[1])

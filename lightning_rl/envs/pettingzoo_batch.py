@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from pettingzoo import ParallelEnv
 
-from lightning_rl.envs.copies import Copies, success_in
+from lightning_rl.envs.infos import success_in
 from lightning_rl.envs.protocol import Group, Outcome, Step, View
+from lightning_rl.envs.simulators import SimulatorBatch
 from lightning_rl.envs.spaces import blank_value, space_tree, stack_observations
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError
@@ -29,11 +30,13 @@ def _group_agents(env: ParallelEnv, share_weights: bool) -> dict[str, Group]:
     return {str(agents[0]): Group(tuple(agents), *kinds[first][1:]) for first, agents in members.items()}
 
 
-class PettingZooBatch(Copies):
+class PettingZooBatch(SimulatorBatch):
     """Agents may leave early and join late. One that is absent is inactive, and observes zeros."""
 
-    def __init__(self, simulators: Sequence[ParallelEnv], share_weights: bool) -> None:
-        super().__init__(simulators)
+    def __init__(
+        self, simulators: Sequence[ParallelEnv], share_weights: bool, info_keywords: Sequence[str] = ()
+    ) -> None:
+        super().__init__(simulators, info_keywords)
         self.groups = _group_agents(simulators[0], share_weights)
         self._layouts = {name: space_tree(group.observation_space) for name, group in self.groups.items()}
         self._blanks = map_tree(blank_value, self._layouts)
@@ -65,6 +68,8 @@ class PettingZooBatch(Copies):
         simulator = self.simulators[row]
         moves = {agent: actions[self._seats[agent][0]][row, self._seats[agent][1]] for agent in simulator.agents}
         observations, rewards, terminated, truncated, infos = simulator.step(moves)
+        if self._infos.values:
+            self._infos.note(row, *(info for agent, info in infos.items() if agent in self._seats))
         # An agent that drops out with neither flag has no future either.
         terminated = {
             agent: terminated.get(agent) or (agent not in simulator.agents and not truncated.get(agent))

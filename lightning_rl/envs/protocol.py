@@ -8,6 +8,9 @@ from gymnasium import Space
 
 from lightning_rl.envs.trees import Tree
 
+type State = dict[str, Any]
+"""What a `state_dict` gives: arrays and plain values, nested in any way."""
+
 
 class Group(NamedTuple):
     """Agents with the same spaces, which share arrays and a policy."""

@@ -33,6 +33,7 @@ class EnvRecipe:
     n_workers: int = 0
     share_weights: bool = True
     vectorized: bool = False
+    info_keywords: Sequence[str] = ()
 
     def with_kwargs(self, changes: dict[str, Any]) -> EnvRecipe:
         return replace(self, kwargs=self.kwargs | changes)
@@ -73,7 +74,9 @@ class EnvRecipe:
         if self.vectorized:
             if not getattr(source, "vector_entry_point", None) or self.wrappers:
                 raise InputError("vectorized needs a Gymnasium id with a vector_entry_point, and no env_wrappers.")
-            return VectorBatch(gymnasium.make_vec(self.name, n_envs, "vector_entry_point", **self.kwargs))
+            return VectorBatch(
+                gymnasium.make_vec(self.name, n_envs, "vector_entry_point", **self.kwargs), self.info_keywords
+            )
         creator, defaults = _creator(source), getattr(source, "kwargs", {})
         parallel = isinstance(creator, type) and issubclass(creator, pettingzoo.ParallelEnv)
         time_limit = self.kwargs.get("max_episode_steps", getattr(source, "max_episode_steps", None))
@@ -83,8 +86,8 @@ class EnvRecipe:
         elif not (isinstance(creator, type) and issubclass(creator, BatchedEnv)):
             simulators = [self._simulator(source) for _ in range(n_envs)]
             if isinstance(simulators[0], gymnasium.Env):
-                return GymnasiumBatch(simulators)
-            return PettingZooBatch(simulators, self.share_weights)
+                return GymnasiumBatch(simulators, self.info_keywords)
+            return PettingZooBatch(simulators, self.share_weights, self.info_keywords)
         if self.wrappers:
             raise InputError("env_wrappers wrap single environments, and this one is a batch.")
         batch = creator(n_envs, **(defaults | self.kwargs))

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 
 from torch import Tensor
+from torch.nn import functional as F
 
 from lightning_rl.networks.noise import Noise, negative_gumbel, normal, uniform
 
@@ -78,7 +79,7 @@ class MultiCategorical(Categorical):
 
 
 class Gaussian(Distribution):
-    """[..., entry] means of independent entries."""
+    """[..., entry] means of independent entries. The deviations are [entry], or of the means' shape."""
 
     def __init__(self, mean: Tensor, log_std: Tensor) -> None:
         self.mean, self.log_std = mean, log_std
@@ -94,7 +95,53 @@ class Gaussian(Distribution):
         return (-0.5 * deviation.square() - self.log_std - 0.5 * math.log(2 * math.pi)).sum(-1)
 
     def entropy(self) -> Tensor:
-        return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum().expand(self.mean.shape[:-1])
+        return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(-1).expand(self.mean.shape[:-1])
+
+
+class SquashedGaussian(Choice):
+    """tanh of a Gaussian sample (Haarnoja et al. 2018, appendix C)."""
+
+    def __init__(self, mean: Tensor, log_std: Tensor) -> None:
+        self.gaussian = Gaussian(mean, log_std)
+
+    def sample(self, noise: Noise) -> Tensor:
+        return self.gaussian.sample(noise).tanh()
+
+    def mode(self) -> Tensor:
+        return self.gaussian.mean.tanh()
+
+    def sample_with_log_prob(self, noise: Noise) -> tuple[Tensor, Tensor]:
+        """Both carry a gradient. The density comes from before the tanh, which cannot be undone near a bound."""
+        raw = self.gaussian.sample(noise)
+        log_slope = 2 * (math.log(2) - raw - F.softplus(-2 * raw))  # log(1 - tanh^2), without the cancellation
+        return raw.tanh(), self.gaussian.log_prob(raw) - log_slope.sum(-1)
+
+
+class TanhWithNoise(Choice):
+    """One action in [-1, 1]. A sample adds Gaussian noise that is cut at `clip`, and stays within the bounds."""
+
+    def __init__(self, outputs: Tensor, deviation: float, clip: float = math.inf) -> None:
+        self.action, self.deviation, self.clip = outputs.tanh(), deviation, clip
+
+    def sample(self, noise: Noise) -> Tensor:
+        added = self.deviation * noise.draw(normal, self.action, self.action.shape)
+        return (self.action + added.clamp(-self.clip, self.clip)).clamp(-1, 1)
+
+    def mode(self) -> Tensor:
+        return self.action
+
+
+class Uniform(Choice):
+    """Any action in [-1, 1], of the shape of `like`."""
+
+    def __init__(self, like: Tensor) -> None:
+        self.like = like
+
+    def sample(self, noise: Noise) -> Tensor:
+        return 2 * noise.draw(uniform, self.like, self.like.shape) - 1
+
+    def mode(self) -> Tensor:
+        return self.like.new_zeros(self.like.shape)
 
 
 class ActionValues(Choice):

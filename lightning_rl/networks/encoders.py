@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -14,7 +15,8 @@ from lightning_rl.envs.text import CHOICES, has_choices, is_text, texts_of
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import check_count
 from lightning_rl.networks.batch import Batch
-from lightning_rl.networks.text import SentenceEncoder, TextOptions
+from lightning_rl.networks.conventions import Reading, reading_of
+from lightning_rl.networks.text import TextOptions
 
 
 class Encoder(nn.Module):
@@ -68,29 +70,11 @@ def _leaf(layout: Tree, place: int, observation: Tree) -> Tensor:
     return _in_space_order(layout, observation)[place]
 
 
-def is_image(space: Space) -> bool:
-    """Whether a space is a Box of bytes with two sides of at least 8, or of anything with channels as well."""
-    if not isinstance(space, spaces.Box) or not 2 <= len(space.shape) <= 4 or sorted(space.shape)[-2] < 8:
-        return False
-    return len(space.shape) > 2 or space.dtype == np.uint8
-
-
-def pixel_range(space: spaces.Box) -> tuple[float, float] | None:
-    """The lowest value and the span, unless the bounds are so wide that they only say "any number"."""
-    low, high = float(space.low.min()), float(space.high.max())
-    return (low, high - low) if 0 < high - low < 2**16 else None
-
-
-def _has_channels_last(first: int, middle: int, last: int) -> bool:
-    if middle in (first, last):
-        return first == middle
-    return last < first
-
-
 def _leaf_encoder(space: Space, image_features: int) -> Encoder:
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return _OneHot(space)
-    return _Image(space, image_features) if is_image(space) else _Vector(space)  # type: ignore[arg-type]
+    reading = reading_of(space)
+    if reading.encoder == "one_hot":
+        return _OneHot(cast(spaces.MultiDiscrete, space))
+    return _Image(space.shape or (), reading, image_features) if reading.encoder == "image" else _Vector(space)
 
 
 class _Vector(Encoder):
@@ -106,7 +90,7 @@ class _Text(Encoder):
     def __init__(self, options: TextOptions, pick: Callable[[Tree], Tensor]) -> None:
         super().__init__()
         self.n_features = options.width
-        self.sentences = SentenceEncoder(options, options.vocabulary_size, pick)
+        self.sentences = options.make_encoder(options.vocabulary_size, pick)
 
     def forward(self, observation: Tensor) -> Tensor:
         distinct, row_of = observation.unique(return_inverse=True)
@@ -130,18 +114,13 @@ class _OneHot(Encoder):
 
 
 class _Image(Encoder):
-    """The CNN of Mnih et al. (2015), or a finer one for pictures too small for its strides.
+    """The CNN of Mnih et al. (2015), or a finer one for pictures too small for its strides. Frames are channels too."""
 
-    Channels may come first or last: the end that leaves a square, or else the shorter. Stacked frames are channels too.
-    """
-
-    def __init__(self, space: spaces.Box, n_features: int) -> None:
+    def __init__(self, shape: tuple[int, ...], reading: Reading, n_features: int) -> None:
         super().__init__()
         self.n_features = n_features
-        shape = space.shape
-        self.channels_last = len(shape) > 2 and _has_channels_last(*shape[-3:])
+        self.channels_last, self.offset, self.scale = reading.channels_last, reading.offset, reading.scale
         self.sides = shape[-3:-1] if self.channels_last else shape[-2:]
-        self.low, self.span = pixel_range(space) or (0.0, 1.0)
         channels = math.prod(shape) // math.prod(self.sides)
         plan = (
             ((32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)) if min(self.sides) >= 36 else ((16, 3, 1, 1), (32, 3, 2, 1))
@@ -156,4 +135,4 @@ class _Image(Encoder):
 
     def forward(self, observation: Tensor) -> Tensor:
         image = observation.movedim(-1, -3) if self.channels_last else observation
-        return self.layers((image.reshape(len(image), -1, *self.sides).float() - self.low) / self.span)
+        return self.layers((image.reshape(len(image), -1, *self.sides).float() - self.offset) / self.scale)

@@ -11,17 +11,21 @@ from torch import Tensor, nn
 
 from lightning_rl.envs.spaces import choice_sizes
 from lightning_rl.errors import InputError, check_count
+from lightning_rl.networks.conventions import action_scale_of
 from lightning_rl.networks.distributions import FORBIDDEN, Categorical, Distribution, Gaussian, MultiCategorical, forbid
 from lightning_rl.networks.noise import Noise
 
-MOST_SURPRISE = 7.0
+MAX_SURPRISE = 7.0
 """In nats. A softmax that gives a legal action less chance than this passes too little gradient to change its mind."""
 
 
 class Head(nn.Module):
+    """A subclass takes the action space as its first argument, and sets `n_outputs`. Only MADDPG needs the last two."""
+
     n_outputs: int
 
     def forward(self, outputs: Tensor, legal: Tensor | None) -> Distribution:
+        """From [..., n_outputs] outputs, and the flags of an action mask if there is one."""
         raise NotImplementedError
 
     def for_env(self, action: np.ndarray) -> np.ndarray:
@@ -47,7 +51,7 @@ def make_head(space: Space, log_std_init: float = 0.0, factors: Sequence[int] | 
     if isinstance(space, spaces.MultiBinary):
         return _MultiDiscreteHead(spaces.MultiDiscrete(np.full(space.shape, 2), dtype=space.dtype))  # type: ignore[arg-type]
     if isinstance(space, spaces.Box):
-        return _BoxHead(space, log_std_init)
+        return GaussianHead(space, log_std_init)
     raise InputError(
         f"{type(space).__name__} actions are not supported. Use Discrete, MultiDiscrete, MultiBinary or Box."
     )
@@ -59,7 +63,7 @@ class _CategoricalHead(Head):
         soft = distribution.perturbed(Noise()).softmax(-1)
         hard = self.as_vector(soft.argmax(-1))
         surprise = -distribution.log_probs
-        excess = (surprise - MOST_SURPRISE).where((surprise > MOST_SURPRISE) & (surprise < -FORBIDDEN / 100), 0.0)
+        excess = (surprise - MAX_SURPRISE).where((surprise > MAX_SURPRISE) & (surprise < -FORBIDDEN / 100), 0.0)
         return hard + self._flat(soft - soft.detach()), self._flat(excess).square().mean(-1)
 
     def _flat(self, by_value: Tensor) -> Tensor:
@@ -126,27 +130,18 @@ class _FactoredHead(_MultiDiscreteHead):
         return (action @ self.place_values + self.whole.start).astype(self.whole.dtype)
 
 
-class _BoxHead(Head):
-    """A Gaussian in units where each bounded entry spans [-1, 1], so that it explores a Box of any size or place."""
+class BoxHead(Head):
+    """Takes samples in the units of the space's `ActionScale`, in which real bounds are at -1 and 1."""
 
     limits: Tensor
 
-    def __init__(self, space: spaces.Box, log_std_init: float) -> None:
+    def __init__(self, space: spaces.Box) -> None:
         super().__init__()
         self.space, self.n_outputs = space, math.prod(space.shape)
-        self.log_std = nn.Parameter(torch.full((self.n_outputs,), float(log_std_init)))
-        low, high = space.low.astype(np.float64), space.high.astype(np.float64)
-        # Bounds such as the largest float only say "any number".
-        low, high = np.where(low > -1e9, low, np.nan), np.where(high < 1e9, high, np.nan)
-        bounded = np.isfinite(high - low)
-        self.radius = np.where(bounded, (high - low) / 2, 1.0)
-        self.centre = np.where(bounded, (high + low) / 2, np.fmin(np.fmax(0.0, low + 1), high - 1))
-        limits = np.stack([np.nan_to_num(low, nan=-np.inf), np.nan_to_num(high, nan=np.inf)]) - self.centre
+        self.centre, self.radius = (np.reshape(values, space.shape) for values in action_scale_of(space))
+        limits = np.array([space.low, space.high], np.float64).clip(-1e30, 1e30) - self.centre
         limits = (limits / np.where(self.radius > 0, self.radius, 1.0)).reshape(2, -1).clip(-1e30, 1e30)
         self.register_buffer("limits", torch.from_numpy(limits).float(), persistent=False)
-
-    def forward(self, outputs: Tensor, legal: Tensor | None) -> Distribution:
-        return Gaussian(outputs, self.log_std)
 
     def for_env(self, action: np.ndarray) -> np.ndarray:
         action = self.centre + self.radius * action.reshape(*action.shape[:-1], *self.space.shape)
@@ -156,6 +151,17 @@ class _BoxHead(Head):
 
     def as_vector(self, action: Tensor) -> Tensor:
         return action.clamp(self.limits[0], self.limits[1])
+
+
+class GaussianHead(BoxHead):
+    """The outputs are the means. The deviations are learned too, and do not depend on the observation."""
+
+    def __init__(self, space: spaces.Box, log_std_init: float = 0.0) -> None:
+        super().__init__(space)
+        self.log_std = nn.Parameter(torch.full((self.n_outputs,), float(log_std_init)))
+
+    def forward(self, outputs: Tensor, legal: Tensor | None) -> Distribution:
+        return Gaussian(outputs, self.log_std)
 
     def relax(self, distribution: Gaussian) -> tuple[Tensor, Tensor]:
         # The gradient passes the clip, or an action at a bound could never leave it.

@@ -10,15 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lightning_rl.errors import check_choice, check_count
-from lightning_rl.tapes import is_recording
 
 LARGE_PRODUCT = 6_000_000
 """Multiplications, from which oneDNN's kernels pay for their set-up."""
 LARGE_TANH = 12_000
-
-
-def _is_plain_cpu(input: Tensor) -> bool:
-    return input.is_cpu and not is_recording()  # a tape has faster kernels of its own
 
 
 class Linear(nn.Linear):
@@ -29,7 +24,7 @@ class Linear(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         n_in, n_out, size = self.in_features, self.out_features, input.numel()
-        if size * n_out < LARGE_PRODUCT or min(n_in, n_out) <= 16 or size % (16 * n_in) or not _is_plain_cpu(input):
+        if size * n_out < LARGE_PRODUCT or min(n_in, n_out) <= 16 or size % (16 * n_in) or not input.is_cpu:
             return F.linear(input, self.weight, self.bias)
         images = input.reshape(16, -1, 1, n_in).permute(0, 3, 1, 2)  # torch keeps fewer than 16 from oneDNN
         outputs = F.conv2d(images, self.weight[..., None, None], self.bias)
@@ -40,18 +35,9 @@ class Tanh(nn.Tanh):
     """On the CPU, torch's sigmoid is up to ten times as fast as its tanh, which pays for three more operations."""
 
     def forward(self, input: Tensor) -> Tensor:
-        worth_it = input.numel() >= LARGE_TANH or torch.compiler.is_compiling()
-        if worth_it and _is_plain_cpu(input) and input.dtype == torch.float32:
+        if input.numel() >= LARGE_TANH and input.is_cpu and input.dtype == torch.float32:
             return ((input * 2).sigmoid_() * 2).sub_(1)
         return input.tanh()
-
-
-class Perceptron(nn.Sequential):
-    def forward(self, input: Tensor) -> Tensor:
-        for layer in self:
-            # For a few rows, `Module.__call__` costs as much as the layer, and without hooks it does nothing.
-            input = layer(input) if layer._forward_hooks or layer._forward_pre_hooks else layer.forward(input)
-        return input
 
 
 Activation = Literal["tanh", "relu", "elu", "silu"]
@@ -71,4 +57,4 @@ def mlp(n_in: int, hidden: Sequence[int], n_out: int, activation: Activation, ou
         for linear in linears:
             nn.init.orthogonal_(linear.weight, out_gain if linear is linears[-1] else math.sqrt(2))
             nn.init.zeros_(linear.bias)
-    return Perceptron(*(layer for linear in linears[:-1] for layer in (linear, nonlinearity())), linears[-1])
+    return nn.Sequential(*(layer for linear in linears[:-1] for layer in (linear, nonlinearity())), linears[-1])

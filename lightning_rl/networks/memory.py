@@ -1,44 +1,61 @@
-"""Recurrent memory that forgets at the start of each episode."""
+"""Memory that forgets at the start of each episode."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from lightning_rl.errors import check_choice, check_count
-from lightning_rl.tapes import is_recording
 
 MemoryKind = Literal["gru", "lstm"]
 
 
 class Memory(nn.Module):
-    """A GRU or an LSTM whose whole state is one [row, state_size] tensor."""
+    """Turns a stream of features into [row, size] outputs. Its whole state is one [row, state_size] tensor.
 
-    def __init__(self, kind: MemoryKind, n_inputs: int, size: int) -> None:
+    A subclass takes the same two arguments first, and defines `step`. Each episode starts from a state of zeros.
+    """
+
+    def __init__(self, n_inputs: int, size: int) -> None:
         super().__init__()
-        self.size = check_count("memory_size", size)
-        self.is_lstm = check_choice("memory", kind, ("gru", "lstm")) == "lstm"
-        self.state_size = self.size * (2 if self.is_lstm else 1)
-        self.rnn = (nn.LSTM if self.is_lstm else nn.GRU)(n_inputs, self.size)
+        self.size = self.state_size = size
+
+    def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs for [row, n_inputs] inputs, and the next state."""
+        raise NotImplementedError
 
     def forward(self, inputs: Tensor, state: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
-        """One step: [row, n] inputs give [row, size] outputs and the next state."""
-        state = state.masked_fill(start[:, None], 0.0)
-        if self.is_lstm and is_recording():  # torch's fused kernel does not pay for its set-up in one step
-            halves = torch.lstm_cell(inputs, state.chunk(2, dim=-1), *self.rnn.all_weights[0])
-            return halves[0], torch.cat(halves, dim=-1)
-        outputs, state = self._run(inputs[None], state)
+        outputs, state = self.step(inputs, state.masked_fill(start[:, None], 0.0))
+        return outputs, state.float()
+
+    def unroll(self, inputs: Tensor, state: Tensor, start: Tensor) -> Tensor:
+        """Many steps: [time, row, n] inputs give [time, row, size] outputs. Override it to run them in parallel."""
+        outputs = []
+        for step_inputs, step_start in zip(inputs, start, strict=True):
+            output, state = self(step_inputs, state, step_start)
+            outputs.append(output)
+        return torch.stack(outputs)
+
+
+class RecurrentMemory(Memory):
+    """Torch's GRU or LSTM."""
+
+    def __init__(self, n_inputs: int, size: int, kind: MemoryKind = "gru") -> None:
+        super().__init__(n_inputs, size)
+        self.is_lstm = check_choice("memory", kind, ("gru", "lstm")) == "lstm"
+        self.state_size = size * (2 if self.is_lstm else 1)
+        self.rnn = (nn.LSTM if self.is_lstm else nn.GRU)(n_inputs, size)
+
+    def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, state = self.run(inputs[None], state)
         return outputs[0], state
 
     def unroll(self, inputs: Tensor, state: Tensor, start: Tensor) -> Tensor:
-        """Many steps: [time, row, n] inputs give [time, row, size] outputs.
-
-        Where episodes start midway, each piece of an episode gets a column of its own, so that one call of the RNN
-        does the work of a loop over time.
-        """
+        """Where episodes start midway, each piece of one gets a column of its own, so that one call does it all."""
         state = state.masked_fill(start[0, :, None], 0.0)
-        if is_recording() or not start[1:].any():  # no tape is played on chunks with a start inside
-            return self._run(inputs, state)[0]
+        if not start[1:].any():
+            return self.run(inputs, state)[0]
         n_steps, n_rows = start.shape
         begins = start.clone()
         begins[0] = True
@@ -49,12 +66,18 @@ class Memory(nn.Module):
         place = (age * n_columns + column).flatten()
         spread = inputs.new_zeros(depth * n_columns, inputs.shape[-1]).index_copy(0, place, inputs.flatten(0, 1))
         states = state.new_zeros(n_columns, self.state_size).index_copy(0, column[0], state)
-        outputs, _ = self._run(spread.view(depth, n_columns, -1), states)
+        outputs, _ = self.run(spread.view(depth, n_columns, -1), states)
         return outputs.flatten(0, 1).index_select(0, place).view(n_steps, n_rows, -1)
 
-    def _run(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def run(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Steps among which no episode starts."""
         if not self.is_lstm:
             outputs, hidden = self.rnn(inputs, state[None])
-            return outputs, hidden[0].float()
+            return outputs, hidden[0]
         outputs, halves = self.rnn(inputs, tuple(half.contiguous() for half in state[None].chunk(2, dim=-1)))
-        return outputs, torch.cat(halves, dim=-1)[0].float()
+        return outputs, torch.cat(halves, dim=-1)[0]
+
+
+def make_memory(given: MemoryKind | Callable[[int, int], Memory], n_inputs: int, size: int) -> Memory:
+    size = check_count("memory_size", size)
+    return RecurrentMemory(n_inputs, size, given) if isinstance(given, str) else given(n_inputs, size)

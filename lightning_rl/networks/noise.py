@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from torch import Generator, Tensor
 
-MOST_AHEAD = 2**16
+MAX_AHEAD = 2**16
 """Numbers drawn at once."""
-_NOTHING: Iterator[Any] = iter(())
+_NOTHING: Iterator[Tensor] = iter(())
 
 
 class Noise:
@@ -20,13 +19,13 @@ class Noise:
 
     def __init__(self, generator: Generator | None = None, ahead: int = 1) -> None:
         self.generator, self.ahead = generator, ahead
-        self._drawn: dict[Any, Iterator[Any]] = {}
+        self._drawn: dict[tuple[object, ...], Iterator[Tensor]] = {}
 
     def draw(self, fill: Callable[[Tensor, Generator | None], Tensor], like: Tensor, shape: tuple[int, ...]) -> Tensor:
         if self.ahead == 1:
             return fill(like.new_empty(shape), self.generator)
         if (drawn := next(self._drawn.get((fill, shape), _NOTHING), None)) is None:
-            count = max(min(self.ahead, MOST_AHEAD // math.prod(shape)), 1)
+            count = max(min(self.ahead, MAX_AHEAD // math.prod(shape)), 1)
             self._drawn[fill, shape] = block = iter(fill(like.new_empty(count, *shape), self.generator).unbind())
             return next(block)
         return drawn

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, cast
+from typing import cast
 
 import torch
 from gymnasium import Space, spaces
@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from lightning_rl.envs.spaces import space_tree
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.networks.batch import Batch
-from lightning_rl.networks.encoders import is_image, pixel_range
+from lightning_rl.networks.conventions import reading_of
 from lightning_rl.networks.observers import Observer, Peers
 
-SumOverRanks = Callable[[Tensor], Tensor]
+type SumOverRanks = Callable[[Tensor], Tensor]
 CLIP = 10.0
 
 
@@ -58,7 +58,7 @@ class ObservationNormalizer(Observer):
 
     def _add_moments(self, space: Space) -> int:
         """The index of the leaf's statistics, or -1 if it needs none."""
-        if not isinstance(space, spaces.Box) or (is_image(space) and pixel_range(space)):
+        if not isinstance(space, spaces.Box) or not reading_of(space).standardized:
             return -1
         self.moments.append(RunningMoments(space.shape))
         return len(self.moments) - 1
@@ -86,7 +86,7 @@ class RewardScaler(nn.Module):
         super().__init__()
         self.gamma = gamma
         self.moments = RunningMoments()
-        self.running_sum: Any = 0.0
+        self.running_sum: Tensor | float = 0.0
         """[env, agent] after the first update. It differs between ranks, so it is not a buffer."""
 
     def update(self, batch: Batch, sum_over_ranks: SumOverRanks) -> None:

@@ -1,6 +1,6 @@
 """Parts of a policy that learn from what they see, not from a gradient."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 from torch import Tensor, nn
 
@@ -12,7 +12,7 @@ class Peers(Protocol):
 
     def sum(self, tensor: Tensor) -> Tensor: ...
 
-    def gather(self, value: Any) -> list[Any]: ...
+    def gather[T](self, value: T) -> list[T]: ...
 
 
 class Observer(nn.Module):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypedDict
 
 import torch
 from gymnasium import Space, spaces
@@ -15,13 +16,21 @@ from lightning_rl.functional import masked_mean
 from lightning_rl.networks.batch import Batch, as_rows
 from lightning_rl.networks.distributions import Choice, forbid
 from lightning_rl.networks.encoders import Encoder, SpaceEncoder
-from lightning_rl.networks.heads import Head, make_head
+from lightning_rl.networks.heads import Head
 from lightning_rl.networks.layers import Activation
 from lightning_rl.networks.memory import Memory
 from lightning_rl.networks.normalizers import ObservationNormalizer
-from lightning_rl.networks.text import ChoiceScorer, SentenceEncoder, TextOptions
+from lightning_rl.networks.text import ChoiceScorer, TextEncoder, TextOptions
 
 PLAIN_LAYERS = (nn.Identity, nn.Linear, nn.Conv2d, nn.Flatten, nn.ReLU, nn.ELU, nn.SiLU)
+
+
+class PolicyOptions(TypedDict, total=False):
+    """The arguments of `Policy` that its subclasses pass on."""
+
+    encoder: Callable[[Space], Encoder] | None
+    normalize_observations: bool | None
+    text: TextOptions | None
 
 
 class Policy(nn.Module):
@@ -70,18 +79,9 @@ class Policy(nn.Module):
     def blank_memory(self, n_rows: int, device: torch.device) -> Tensor | None:
         return None if self.memory is None else torch.zeros(n_rows, self.memory.state_size, device=device)
 
-    def build_head(
-        self,
-        action_space: Space,
-        net_arch: Sequence[int],
-        activation: Activation,
-        log_std_init: float = 0.0,
-        factors: Sequence[int] | None = None,
-    ) -> int:
+    def use_head(self, head: Head, action_space: Space, net_arch: Sequence[int], activation: Activation) -> int:
         """Returns how many outputs the network must give `scores`."""
-        if factors is not None and (self.masked or self.chooses):
-            raise InputError(f"action_factors cannot be combined with {ACTION_MASK} or {CHOICES}.")
-        self.head = make_head(action_space, log_std_init, factors)
+        self.head = head
         if not self.chooses:
             return self.head.n_outputs
         if not isinstance(action_space, spaces.Discrete):
@@ -151,4 +151,4 @@ def _is_modal(module: nn.Module) -> bool:
     """Whether a module might behave otherwise in training. Any that is not known here might."""
     kind = type(module)
     known = kind.__module__.startswith("lightning_rl.") or kind in (nn.Sequential, nn.ModuleList, *PLAIN_LAYERS)
-    return not known or isinstance(module, SentenceEncoder)
+    return not known or isinstance(module, TextEncoder)

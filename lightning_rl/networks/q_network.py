@@ -1,7 +1,6 @@
 """The policies of the Q-learners."""
 
 from collections.abc import Callable
-from typing import Any
 
 from gymnasium import Space, spaces
 from torch import Tensor, nn
@@ -11,8 +10,10 @@ from lightning_rl.errors import InputError
 from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.distributions import ActionValues
 from lightning_rl.networks.encoders import Encoder
+from lightning_rl.networks.heads import make_head
 from lightning_rl.networks.layers import Activation, mlp
-from lightning_rl.networks.policy import Policy
+from lightning_rl.networks.policy import Policy, PolicyOptions
+from lightning_rl.options import Unpack
 
 
 class QNetwork(Policy):
@@ -34,7 +35,7 @@ class QNetwork(Policy):
         net_arch: tuple[int, ...] = (64, 64),
         activation: Activation = "relu",
         dueling: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[PolicyOptions],
     ) -> None:
         if not isinstance(action_space, spaces.Discrete):
             raise InputError(
@@ -42,7 +43,7 @@ class QNetwork(Policy):
             )
         super().__init__(observation_space, action_space, **kwargs)
         self.dueling = dueling
-        n_outputs = self.build_head(action_space, net_arch, activation) + dueling
+        n_outputs = self.use_head(make_head(action_space), action_space, net_arch, activation) + dueling
         self.layers: nn.Module = mlp(self.encoder.n_features, net_arch, n_outputs, activation, out_gain=None)
 
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[ActionValues, None]:

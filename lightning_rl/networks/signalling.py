@@ -13,7 +13,7 @@ from lightning_rl.networks.actor_critic import ActorCritic
 from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.distributions import Distribution, MultiCategorical
 
-MOST_TOPIC_ENTRIES = 62
+MAX_TOPIC_ENTRIES = 62
 DISUSE_COEF = 0.1
 """Keeps every symbol in use. Otherwise two topics can settle on one symbol, with no gradient left to part them."""
 
@@ -35,7 +35,7 @@ class Signaller(ActorCritic):
             raise InputError(f"Signaller needs a vector observation, not {observation_space}.")
         if not isinstance(self.head(torch.zeros(self.head.n_outputs), None), MultiCategorical):
             raise InputError("Signaller needs action_factors, or MultiDiscrete actions. The last is the symbol.")
-        check_count("The length of topic", len(topic), high=MOST_TOPIC_ENTRIES)
+        check_count("The length of topic", len(topic), high=MAX_TOPIC_ENTRIES)
         self.topic = [check_count("Each entry of topic", entry, 0, observation_space.shape[0] - 1) for entry in topic]
         self.start_with_a_bias()
 

@@ -12,9 +12,16 @@ from torch.nn import functional as F
 
 from lightning_rl.envs.text import CHOICES, texts_of
 from lightning_rl.envs.trees import Tree
-from lightning_rl.errors import RunError, check_choice, check_count, check_number
+from lightning_rl.errors import InputError, RunError, check_choice, check_count, check_number
 from lightning_rl.networks.layers import Activation, mlp
 from lightning_rl.networks.vocabulary import Vocabulary
+
+
+class TextEncoder(nn.Module):
+    """Maps a list of sentences to [sentence, width] vectors. A subclass takes the width as its first argument."""
+
+    def forward(self, sentences: Sequence[str]) -> Tensor:
+        raise NotImplementedError
 
 
 @dataclass
@@ -22,7 +29,7 @@ class TextOptions:
     """How a policy reads text.
 
     Args:
-        encoder: A bag of words, or the mean output of a GRU or an LSTM over the words.
+        encoder: A bag of words, the mean output of a GRU or an LSTM over the words, or a subclass of `TextEncoder`.
         width: Of word embeddings and sentence vectors.
         interaction: How a state scores a choice. With `inner`, `bilinear` and `mlp`, each choice is scored alone.
             `slots` (MA-DQN) and `linear` take all choices at once and have an output for each place in the list.
@@ -34,7 +41,7 @@ class TextOptions:
             true ones are. That teaches every choice on offer, and keeps the noise out of the values.
     """
 
-    encoder: Literal["bag", "gru", "lstm"] = "bag"
+    encoder: Literal["bag", "gru", "lstm"] | Callable[[int], TextEncoder] = "bag"
     width: int = 64
     interaction: Literal["inner", "bilinear", "mlp", "slots", "linear"] = "inner"
     vocabulary_size: int = 4096
@@ -43,16 +50,25 @@ class TextOptions:
     rewording: float | None = None
 
     def __post_init__(self) -> None:
-        check_choice("text.encoder", self.encoder, ("bag", "gru", "lstm"))
+        if isinstance(self.encoder, str):
+            check_choice("text.encoder", self.encoder, ("bag", "gru", "lstm"))
+        elif self.word_noise or self.rewording:
+            raise InputError("text.word_noise and text.rewording need a built-in text.encoder, which has a vocabulary.")
         check_choice("text.interaction", self.interaction, ("inner", "bilinear", "mlp", "slots", "linear"))
         for name in ("width", "vocabulary_size", "choice_vocabulary_size"):
             check_count(f"text.{name}", getattr(self, name), high=1_000_000)
         check_number("text.word_noise", self.word_noise, 0, 1)
         check_number("text.rewording", self.rewording or 0, 0, 1)
 
+    def make_encoder(self, vocabulary_size: int, pick: Callable[[Tree], Tensor], noise: float = 0.0) -> TextEncoder:
+        """`pick` takes the ids of the texts that it will read out of an observation."""
+        if isinstance(self.encoder, str):
+            return WordEncoder(self, vocabulary_size, pick, noise)
+        return self.encoder(self.width)
 
-class SentenceEncoder(nn.Module):
-    """Sentences to [sentence, width] vectors. One with no known word is zero."""
+
+class WordEncoder(TextEncoder):
+    """Learns an embedding for each word. A sentence with no known word is zero."""
 
     def __init__(self, options: TextOptions, size: int, pick: Callable[[Tree], Tensor], noise: float = 0.0) -> None:
         super().__init__()
@@ -99,7 +115,7 @@ class ChoiceScorer(nn.Module):
     def __init__(self, options: TextOptions, net_arch: Sequence[int], activation: Activation, n_slots: int) -> None:
         super().__init__()
         width, self.interaction, self.n_slots = options.width, options.interaction, n_slots
-        self.encoder = SentenceEncoder(options, options.choice_vocabulary_size, itemgetter(CHOICES), options.word_noise)
+        self.encoder = options.make_encoder(options.choice_vocabulary_size, itemgetter(CHOICES), options.word_noise)
         self.tower = mlp(width, net_arch, width, activation, out_gain=None)
         self.layers: nn.Module = nn.Identity()
         if self.interaction == "bilinear":
@@ -113,7 +129,7 @@ class ChoiceScorer(nn.Module):
     def forward(self, state: Tensor, choice_ids: Tensor, noise: float | None = None) -> tuple[Tensor, Tensor]:
         """[row, choice] scores, padded to the longest list, and which of them are real."""
         sentences, index = _distinct_sentences(choice_ids)
-        vectors, legal = self.tower(self.encoder(sentences, noise)), index > 0
+        vectors, legal = self.tower(self.encoder(sentences, noise) if noise else self.encoder(sentences)), index > 0
         if self.interaction in ("inner", "bilinear"):
             return (self.layers(state) @ vectors.T).float().gather(1, index), legal
         choices = F.embedding(index, vectors) * legal[..., None]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-MOST_FPS = 15
+MAX_FPS = 15
 PAUSE_MS = 1_200
-NOTE_HEIGHT, LEAST_WIDTH = 26, 300
+NOTE_HEIGHT, MIN_WIDTH = 26, 300
 
 
 @cache
@@ -26,7 +26,7 @@ class Film:
     """
 
     def __init__(self, fps: float, most_width: int) -> None:
-        self.stride, self.most_width = int(-(-fps // MOST_FPS)), most_width
+        self.stride, self.most_width = int(-(-fps // MAX_FPS)), most_width
         self.milliseconds = round(1_000 * self.stride / fps)
         self.frames: list[Image.Image] = []
         self.durations: list[int] = []
@@ -36,7 +36,7 @@ class Film:
 
     def add(self, pixels: np.ndarray, note: str, pause: bool = False) -> None:
         picture = Image.fromarray(pixels.astype(np.uint8, copy=False)).convert("RGB")
-        if (width := min(max(picture.width, LEAST_WIDTH), self.most_width)) != picture.width:
+        if (width := min(max(picture.width, MIN_WIDTH), self.most_width)) != picture.width:
             how = Image.Resampling.NEAREST if width > picture.width else Image.Resampling.BILINEAR
             picture = picture.resize((width, max(picture.height * width // picture.width, 1)), how)
         frame = Image.new("RGB", (width, picture.height + NOTE_HEIGHT), "white")

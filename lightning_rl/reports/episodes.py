@@ -16,7 +16,7 @@ from lightning_rl.errors import InputError, RunError
 from lightning_rl.reports.animation import Film
 from lightning_rl.reports.scenes import options, printable, scene
 
-MOST_OPTIONS = 8
+MAX_OPTIONS = 8
 """A transcript shows the best so many of a longer list."""
 
 
@@ -31,10 +31,10 @@ class Moment(NamedTuple):
     """The return so far, as the mean over the agents."""
 
 
-def moments(agent: Agent, env: Any, seed: int, most_steps: int) -> Iterator[Moment]:
+def moments(agent: Agent, env: Any, seed: int, max_steps: int) -> Iterator[Moment]:
     """One episode, with actions chosen as in the run's test. Each moment comes while the environment is in it."""
     (observation, _), state, total, step, over = env.reset(seed=seed), None, 0.0, 0, False
-    while not over and step < most_steps:
+    while not over and step < max_steps:
         with torch_threads(agent.model.n_threads):
             action, next_state = agent.predict(observation, state, agent.model.evaluation.deterministic)
         yield Moment(observation, state, action, step, total)
@@ -53,19 +53,19 @@ def draws_itself(recipe: EnvRecipe) -> bool:
         return "rgb_array" in getattr(env, "metadata", {}).get("render_modes", ())
 
 
-def animation(agent: Agent, recipe: EnvRecipe, seeds: range, most_steps: int, width: int, most_frames: int) -> bytes:
-    """A GIF. It ends early if it reaches `most_frames`."""
+def animation(agent: Agent, recipe: EnvRecipe, seeds: range, max_steps: int, width: int, max_frames: int) -> bytes:
+    """A GIF. It ends early if it reaches `max_frames`."""
     for variable in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
         os.environ.setdefault(variable, "dummy")  # pygame then needs no display
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     with closing(recipe.make_one(render_mode="rgb_array")) as env:
         film = Film(env.metadata.get("render_fps", 10), width)
         for number, seed in enumerate(seeds, 1):
-            for moment in moments(agent, env, seed, most_steps):
+            for moment in moments(agent, env, seed, max_steps):
                 if moment.step % film.stride == 0 or moment.action is None:
                     note = f"episode {number}    step {moment.step}    return {moment.total:.4g}"
                     film.add(_frame(env), note, pause=moment.action is None)
-                if len(film) >= most_frames:
+                if len(film) >= max_frames:
                     return film.as_gif()
     return film.as_gif()
 
@@ -80,14 +80,14 @@ def _frame(env: Any) -> np.ndarray:
     return frame
 
 
-def transcript(agent: Agent, recipe: EnvRecipe, seeds: range, most_steps: int) -> str:
+def transcript(agent: Agent, recipe: EnvRecipe, seeds: range, max_steps: int) -> str:
     lines = []
     with closing(recipe.make_one()) as env:
         if isinstance(env, pettingzoo.ParallelEnv):
             raise InputError(f"{recipe.name} cannot be watched: it has no rgb_array render mode.")
         for number, seed in enumerate(seeds, 1):
             lines.append(f"=== Episode {number} ===")
-            for moment in moments(agent, env, seed, most_steps):
+            for moment in moments(agent, env, seed, max_steps):
                 lines += ["", scene(env, moment.observation)]
                 lines += _decision(agent, env, moment) if moment.action is not None else []
             lines += ["", f"Return {moment.total:.4g} after {moment.step} steps.", ""]
@@ -99,5 +99,5 @@ def _decision(agent: Agent, env: Any, moment: Moment) -> list[str]:
         return [f"> {moment.action}"]
     kind, values = agent.preferences(moment.observation, moment.state)
     taken = int(moment.action - env.action_space.start)
-    shown = sorted({*np.argsort(-values[: len(names)])[:MOST_OPTIONS].tolist(), taken})
+    shown = sorted({*np.argsort(-values[: len(names)])[:MAX_OPTIONS].tolist(), taken})
     return [f"{'>' if index == taken else ' '} {kind} {values[index]:7.3f}  {names[index]}" for index in shown]

@@ -19,7 +19,7 @@ from lightning_rl.reports.records import Setting
 
 NAME_PARTS = re.compile(r"(?<=[a-z][/_.])(?=\w)")
 NOT_SHOWN = "Not shown"
-MOST_SHOWN = 4
+MAX_SHOWN = 4
 """Settings whose agents are loaded. Each costs seconds."""
 
 
@@ -44,13 +44,13 @@ def compose(settings: Sequence[Setting]) -> list[Section]:
     by_env: dict[str, list[Setting]] = {}
     for setting in settings:
         by_env.setdefault(setting.example.env, []).append(setting)
-    shown = settings[:MOST_SHOWN]
+    shown = settings[:MAX_SHOWN]
     parts = [Section("Results", [sections.results_table(settings)])]
     with torch_threads(1):
         for env, alike in by_env.items():
             parts += _of_one_env(alike, [one for one in alike if one in shown], f": {env}" * (len(by_env) > 1))
         for setting in shown:
-            note = f"Agents are shown for the first {MOST_SHOWN} settings." * (len(settings) > MOST_SHOWN)
+            note = f"Agents are shown for the first {MAX_SHOWN} settings." * (len(settings) > MAX_SHOWN)
             title = "The agent" + f": {setting.name}" * (len(settings) > 1)
             parts.append(Section(title, _gathered(lambda setting=setting: _of_one_agent(setting)), note))  # type: ignore[misc]
     parts.append(Section("Losses and entropy", list(sections.loss_curves(settings))))

@@ -13,11 +13,10 @@ import yaml
 
 from lightning_rl.agent import Agent, load
 from lightning_rl.errors import InputError
-from lightning_rl.files import read_text
 from lightning_rl.runs.description import without_nulls
 from lightning_rl.runs.folder import RunFolder
 
-MOST_RUNS = 1_000
+MAX_RUNS = 1_000
 QUICK_EPISODES, QUICK_LIMIT = 256, 1_000
 STAGES = {"early": 0.25, "midway": 0.5, "last": 1.0}
 """The share of a run's steps at which each stage's checkpoint is sought."""
@@ -29,7 +28,7 @@ class RecordedRun:
     def __init__(self, folder: RunFolder, trust: bool = False) -> None:
         self.folder, self.trust, self._agents = folder, trust, dict[str, Agent]()
         try:
-            self.config = yaml.safe_load(read_text(folder.config))
+            self.config = folder.read_config()
             self.env: str = self.config["model"]["init_args"]["env"]
             self.results = folder.read_results() if folder.results.exists() else None
             self.metrics: dict[str, float] = dict(self.results["metrics"]) if self.results else {}
@@ -126,8 +125,8 @@ def find_settings(directories: Sequence[str | Path], trust: bool = False, nested
         paths |= dict.fromkeys(
             sorted((path.resolve() for path in found), key=lambda path: (path.parent, len(path.name), path))
         )
-    if len(paths) > MOST_RUNS:
-        raise InputError(f"These folders hold {len(paths):,} runs, and a report takes {MOST_RUNS:,}.")
+    if len(paths) > MAX_RUNS:
+        raise InputError(f"These folders hold {len(paths):,} runs, and a report takes {MAX_RUNS:,}.")
     grouped: dict[tuple[str, int], list[RecordedRun]] = {}
     repeats: Counter[tuple[str, Any]] = Counter()
     for path in paths:

@@ -152,6 +152,6 @@ def behaviour(run: RecordedRun) -> Iterator[Item]:
         agent = run.agent(stage)
         recipe, caption = agent.model.recipe, f"Seed {agent.model.seed}, after {agent.model.clock.env_steps:,} steps."
         if episodes.draws_itself(recipe):
-            yield Picture(title, episodes.animation(agent, recipe, range(4), 200, 440, most_frames=52), caption, "gif")
+            yield Picture(title, episodes.animation(agent, recipe, range(4), 200, 440, max_frames=52), caption, "gif")
         else:
-            yield Text(title, episodes.transcript(agent, recipe, range(1), most_steps=30), caption)
+            yield Text(title, episodes.transcript(agent, recipe, range(1), max_steps=30), caption)

@@ -9,9 +9,10 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from lightning_rl.errors import InputError
 from lightning_rl.files import replacing
+from lightning_rl.runs.migrations import from_format_1
 
 KEY = "lightning_rl"
-FORMAT = 1
+FORMAT = 2
 ARRAY = "__array__"
 
 
@@ -20,13 +21,21 @@ def put_state(checkpoint: dict[str, Any], state: dict[str, Any]) -> None:
 
 
 def get_state(checkpoint: Any, path: str | Path = "The checkpoint") -> dict[str, Any]:
+    """A checkpoint of an earlier format is brought up to date, in place."""
     state = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None
     version = state.get("format") if isinstance(state, dict) else None
     if not isinstance(version, int):
         raise InputError(f"{path} was not written by lightning_rl.")
     if version > FORMAT:
         raise InputError(f"{path} has format {version}, and this version reads up to {FORMAT}. Upgrade lightning_rl.")
-    return _decode(state)
+    decoded = _decode(state)
+    if version == 1:
+        try:
+            from_format_1(checkpoint, decoded)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is damaged: {error!r}") from error
+        put_state(checkpoint, decoded | {"format": FORMAT, "written_as": version})
+    return decoded | {"written_as": checkpoint[KEY].get("written_as", FORMAT)}
 
 
 def _encode(value: Any) -> Any:

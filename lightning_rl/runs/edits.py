@@ -7,6 +7,7 @@ from pathlib import Path
 from lightning_rl.runs.checkpoint_file import get_state, read_checkpoint
 from lightning_rl.runs.description import Config, without_nulls
 from lightning_rl.runs.folder import RunFolder
+from lightning_rl.runs.migrations import config_of_format_1
 
 type Edits = dict[tuple[str, ...], object]
 """The new value at each path of keys."""
@@ -19,7 +20,8 @@ def edits_around(ckpt_path: str | Path) -> Edits:
     if folder is None or not folder.last.exists():
         return {}
     saved = get_state(read_checkpoint(folder.last, lazily=True), folder.last)
-    return differences(saved["config"], folder.read_config())
+    config = folder.read_config()
+    return differences(saved["config"], config_of_format_1(config) if saved["written_as"] == 1 else config)
 
 
 def differences(old: Config, new: Config) -> Edits:

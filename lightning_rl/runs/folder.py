@@ -18,6 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 from lightning_rl.errors import InputError
 from lightning_rl.files import read_text, replacing, reporting_write_errors, write_text
 from lightning_rl.runs.description import Config
+from lightning_rl.runs.migrations import with_new_paths
 
 
 class RunFolder:
@@ -91,7 +92,7 @@ class RunFolder:
     def read_config(self) -> Config:
         """As the command line reads a config, in which `1e-3` is a number."""
         try:
-            config = OmegaConf.to_container(OmegaConf.create(read_text(self.config)))
+            config = OmegaConf.to_container(OmegaConf.create(with_new_paths(read_text(self.config))))
         except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
             raise InputError(f"{self.config} cannot be read: {' '.join(str(error).split())}") from error
         if not isinstance(config, dict) or not isinstance(config.get("model"), dict):
@@ -101,7 +102,7 @@ class RunFolder:
     def write_config(self, config: Config) -> None:
         """A file that says the same already is left alone, with its comments."""
         with suppress(InputError):
-            if self.read_config() == config:
+            if self.read_config() == config and (text := read_text(self.config)) == with_new_paths(text):
                 return
         write_text(self.config, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 

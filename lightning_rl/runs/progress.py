@@ -71,6 +71,7 @@ class StepProgress(ProgressBar):
             parts.append(f"return {latest['train/return']:.4g}")
         if "train/success" in latest:
             parts.append(f"success {latest['train/success']:.1%}")
+        parts += [f"{name} {latest[name]:.4g}" for name in sorted(run.rows.in_progress_bar & latest.keys())]
         if speed:
             parts.append(f"{timedelta(seconds=round(max(budget - steps, 0) / speed))} left")
         return "  ".join(parts)

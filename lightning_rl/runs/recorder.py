@@ -13,6 +13,7 @@ from lightning_rl.errors import InputError
 from lightning_rl.files import as_file_name
 from lightning_rl.runs.edits import differences, edits_around
 from lightning_rl.runs.folder import RunFolder
+from lightning_rl.runs.loop import best_by
 from lightning_rl.runs.outputs import forget_files
 from lightning_rl.runs.run import Run
 from lightning_rl.runs.tracking import trackers_of
@@ -41,7 +42,7 @@ class RunRecorder(Checkpoint):
         self.run_dir, self.name, self.checkpoints = run_dir, name, checkpoints
         self.best_score, self.n_rows, self.n_snapshots = -math.inf, 0, 0
         self._lock: FileLock | None = None
-        self._saved_steps, self._next_save = -1, 0.0
+        self._saved_at, self._next_save = (-1, 0), 0.0
 
     @property
     def last_model_path(self) -> str:
@@ -91,7 +92,7 @@ class RunRecorder(Checkpoint):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
-        if trainer.is_global_zero:
+        if trainer.is_global_zero and not trainer.fast_dev_run:
             self._open_folder(trainer, run)
         self._save_last(trainer, run)
 
@@ -118,17 +119,17 @@ class RunRecorder(Checkpoint):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
-        if (row := run.rows.new) is None:
+        if (row := run.rows.new) is None or trainer.fast_dev_run:
             return
         if trainer.is_global_zero:
-            self.folder.append_row(row)
+            self.folder.append_row(run.rows.written(row))
         self.n_rows += 1
         # Every rank has the same row, but only rank zero knows whether the run was forked, and it keeps the time.
         improved, due = trainer.strategy.broadcast(
-            (row.get(run.best_by, -math.inf) > self.best_score, time.monotonic() >= self._next_save)
+            (row.get(best_by(trainer, run), -math.inf) > self.best_score, time.monotonic() >= self._next_save)
         )
         if improved:
-            self.best_score = row[run.best_by]
+            self.best_score = row[best_by(trainer, run)]
             self._save(trainer, run, "best.ckpt", replay=False)
         snapshots_due = (SNAPSHOTS + 1) * run.clock.env_steps // run.clock.budget
         if self.n_snapshots < snapshots_due <= SNAPSHOTS:
@@ -139,7 +140,7 @@ class RunRecorder(Checkpoint):
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
-        if self._saved_steps != run.clock.env_steps:
+        if self._saved_at != (run.clock.env_steps, self.n_rows):
             self._save_last(trainer, run)
         if not run.interrupted_by and trainer.strategy.broadcast(self.best_score == -math.inf):
             self._save(trainer, run, "best.ckpt", replay=False)  # nothing was scored, so nothing is better
@@ -165,11 +166,11 @@ class RunRecorder(Checkpoint):
     def _save_last(self, trainer: Trainer, run: Run) -> None:
         started = time.monotonic()
         self._save(trainer, run, "last.ckpt", replay=True)
-        self._saved_steps = run.clock.env_steps
+        self._saved_at = run.clock.env_steps, self.n_rows
         self._next_save = time.monotonic() + PAUSE_PER_SAVE * (time.monotonic() - started)
 
     def _save(self, trainer: Trainer, run: Run, name: str, replay: bool) -> None:
-        if self.checkpoints:
+        if self.checkpoints and not trainer.fast_dev_run:
             run.saves_replay = replay
             trainer.save_checkpoint(
                 self.folder.checkpoints / name if trainer.is_global_zero else name, weights_only=False

@@ -1,69 +1,52 @@
 """What the callbacks know of an algorithm."""
 
-import sys
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
-from pytorch_lightning import LightningModule
+from lightning_rl.data.collector import Collector
+from lightning_rl.data.evaluation import Evaluation, Results
+from lightning_rl.data.study import Study
+from lightning_rl.envs.recipe import EnvRecipe
+from lightning_rl.runs.description import Config
+from lightning_rl.training.clock import Clock
+from lightning_rl.training.optimization import Optimization
+from lightning_rl.training.ranks import Ranks
+from lightning_rl.training.rows import Rows
+from lightning_rl.training.schedules import Schedules
 
-
-@dataclass
-class Clock:
-    """A run's time, in environment steps summed over the ranks."""
-
-    budget: int
-    env_steps: int = 0
-    train_seconds: float = 0.0
-    last_row_steps: int = 0
-    """When the metrics were last logged."""
-    anchor: tuple[int, float] = (0, 0.0)
-    """The steps and the progress at the last change of budget."""
-
-    @property
-    def progress(self) -> float:
-        """From 0 to 1 over the run. Schedules are functions of it."""
-        steps, progress = self.anchor
-        if self.env_steps >= self.budget:
-            return 1.0
-        return progress + (1 - progress) * (self.env_steps - steps) / (self.budget - steps)
-
-    def change_budget(self, budget: int) -> None:
-        """Schedules run on from their current values, and reach their ends at the new budget."""
-        if budget != self.budget:
-            self.anchor, self.budget = (self.env_steps, self.progress), budget
+type Checkpoint = dict[str, Any]
 
 
-@dataclass
-class Rows:
-    """The logged metrics."""
+class Run(Protocol):
+    """The attributes are explained in `Algorithm`."""
 
-    new: dict[str, float] | None = None
-    """The row of the epoch that has just ended, if it logged one."""
-    latest: dict[str, float] = field(default_factory=dict)
-    """The latest value of each column."""
-
-
-class Run(LightningModule):
+    recipe: EnvRecipe
+    collector: Collector
     clock: Clock
     rows: Rows
-    seed: int
-    best_by: str
-    """The column that picks the best checkpoint."""
-    saves_replay = True
-    interrupted_by: int | None = None
-    """The signal that stopped the run."""
+    ranks: Ranks
+    schedules: Schedules
+    optimization: Optimization
+    evaluation: Evaluation
+    study: Study
+    n_threads: int
+    saves_replay: bool
+    stop_requested: bool
+    interrupted_by: int | None
 
-    def config(self) -> dict[str, Any]:
-        """The config that reruns the run, in plain values."""
-        raise NotImplementedError
+    def prepare_to_fit(self) -> None: ...
 
-    def default_name(self) -> str:
-        raise NotImplementedError
+    def start_training(self) -> None: ...
 
-    def results(self) -> dict[str, Any]:
-        """Test the current weights. Returns the contents of `results.json`."""
-        raise NotImplementedError
+    def row_is_due(self) -> bool: ...
 
-    def notify(self, message: str) -> None:
-        if self.global_rank == 0:
-            print(message, file=sys.stderr, flush=True)
+    def save_run(self, checkpoint: Checkpoint) -> None: ...
+
+    def restore_run(self, checkpoint: Checkpoint) -> None: ...
+
+    def config(self) -> Config: ...
+
+    def default_name(self) -> str: ...
+
+    def results(self) -> Results: ...
+
+    def notify(self, message: str, once: bool = False) -> None: ...

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from types import FrameType
-from typing import Any, cast
+from typing import cast
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
@@ -30,27 +30,33 @@ class GracefulStop(Callback):
         def request_stop(number: int, _: FrameType | None) -> None:
             if not self._signal:
                 self._signal, self._received_at = number, time.monotonic()
-                trainer.should_stop |= trainer.world_size == 1  # several ranks must agree first
+                run.stop_requested = True
                 if trainer.is_global_zero:  # `print` is not safe in a handler
                     os.write(2, b"\nStopping after this round. Press Ctrl-C again to abort.\n")
             elif time.monotonic() - self._received_at > ECHO_SECONDS:
                 signal.signal(number, signal.SIG_DFL)
                 signal.raise_signal(number)
 
-        self._signal, cast(Run, pl_module).interrupted_by = 0, None
+        run = cast(Run, pl_module)
+        self._signal, run.stop_requested, run.interrupted_by = 0, False, None
         # These replace Lightning's handlers, which can hang the ranks. Its teardown restores the original ones.
         if threading.current_thread() is threading.main_thread():
             for number in STOP_SIGNALS:
                 signal.signal(number, request_stop)
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        if trainer.strategy.reduce_boolean_decision(bool(self._signal), all=False):
-            trainer.should_stop = True
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: object) -> None:
+        self._agree(trainer, cast(Run, pl_module))
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._agree(trainer, cast(Run, pl_module))
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        for number in STOP_SIGNALS:
-            if trainer.strategy.reduce_boolean_decision(self._signal == number, all=False):
-                cast(Run, pl_module).interrupted_by = number
+        self._agree(trainer, cast(Run, pl_module))
+
+    def _agree(self, trainer: Trainer, run: Run) -> None:
+        """A signal may reach only one rank."""
+        if trainer.strategy.reduce_boolean_decision(bool(self._signal), all=False):
+            trainer.should_stop, run.interrupted_by = True, max(run.ranks.gather(self._signal))
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit" and (number := cast(Run, pl_module).interrupted_by):

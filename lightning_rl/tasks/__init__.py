@@ -2,13 +2,15 @@
 
 import gymnasium
 
+from lightning_rl.commands import COMMANDS, ENV_OPTIONS, Command
+
 # Entry points are strings, so that nothing is imported until an environment is made.
 for _id, _entry_point in {
-    "BabaExternal-v0": "baba.role_task:ExternalEnv",
-    "BabaInternal-v0": "baba.role_task:InternalEnv",
-    "BabaMixed-v0": "baba.role_task:MixedEnv",
-    "BabaLevel-v0": "baba.level_task:LevelEnv",
-    "BabaRules-v0": "baba.rule_task:RulesEnv",
+    "BabaExternal-v0": "baba.envs.role_task:ExternalEnv",
+    "BabaInternal-v0": "baba.envs.role_task:InternalEnv",
+    "BabaMixed-v0": "baba.envs.role_task:MixedEnv",
+    "BabaLevel-v0": "baba.envs.level_task:LevelEnv",
+    "BabaRules-v0": "baba.envs.rule_task:RulesEnv",
     "Cups-v0": "bandits.kinds:CupsEnv",
     "Bandit-v0": "bandits.kinds:BanditEnv",
     "HomeWorld-v0": "home_world.env:HomeWorld",
@@ -18,3 +20,6 @@ for _id, _entry_point in {
     "TextWorld-v0": "text_games.textworld_game:TextWorldEnv",
 }.items():
     gymnasium.register(f"lightning_rl/{_id}", f"{__name__}.{_entry_point}")
+
+COMMANDS["solve"] = Command("Plan Baba levels.", f"{__name__}.baba.solve")
+ENV_OPTIONS.append(f"{__name__}.baba.level_options")

@@ -1,21 +1,16 @@
 """Each shortcut against the plain way that it stands for."""
 
-import shutil
 import signal
-from copy import deepcopy
 
 import numpy as np
-import pytest
 import torch
 from torch import nn
 
-from lightning_rl import A2C, PPO, Schedule
-from lightning_rl.algorithms.descent import Stepper, clipped, gradients_of
+from lightning_rl import A2C
 from lightning_rl.cli.main import main
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.envs.recipe import EnvRecipe
-from lightning_rl.errors import RunError
 from lightning_rl.networks import ActorCritic
 from lightning_rl.networks.layers import mlp
 from tests.helpers import QUICK_TEST, SignalAt, callback, fit, same_weights, train, weights
@@ -30,26 +25,8 @@ def test_large_layers_give_torchs_own_outputs_and_gradients():
     inputs = torch.randn(2, 2048, 40)
     torch.testing.assert_close(ours(inputs), plain(inputs))
     torch.testing.assert_close(
-        *(gradients_of([net(inputs).square().mean()], [*net.parameters()]) for net in (ours, plain))
+        *(torch.autograd.grad(net(inputs).square().mean(), [*net.parameters()]) for net in (ours, plain))
     )
-    seen = []
-    ours[1].register_forward_hook(lambda *_: seen.append(1))
-    ours(inputs)
-    assert seen == [1]
-
-
-@pytest.mark.parametrize("options", [{}, {"amsgrad": True, "eps": 0.1}, {"weight_decay": 0.1}])
-def test_an_update_equals_torchs_backward_clip_and_step(options):
-    plain = deepcopy(ours := nn.Sequential(nn.Conv2d(2, 3, 2), nn.Flatten(), nn.Linear(12, 1)))
-    stepper, optimizer = (torch.optim.Adam(net.parameters(), fused=True, **options) for net in (ours, plain))
-    stepper = Stepper(stepper)
-    for inputs in 5 * torch.randn(4, 8, 3, 3, 2).permute(0, 1, 4, 2, 3):
-        stepper.step(clipped(gradients_of([ours(inputs).square().mean()], stepper.parameters), 0.5))
-        optimizer.zero_grad()
-        plain(inputs).square().mean().backward()
-        nn.utils.clip_grad_norm_(plain.parameters(), 0.5, foreach=True)
-        optimizer.step()
-    assert same_weights(ours, plain)
 
 
 def test_one_pass_over_a_rollout_equals_two():
@@ -59,27 +36,6 @@ def test_one_pass_over_a_rollout_equals_two():
         models.append(A2C(**QUICK))
         models[-1]._one_pass = one_pass
     torch.testing.assert_close(*(weights(train(model)) for model in models))
-
-
-@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
-def test_a_compiled_run_follows_its_schedules_as_the_plain_one_does_and_compiles_once():
-    options = {"n_steps": 8, "batch_size": 16, "n_epochs": 2, "clip_range": Schedule(0.01, 0.0), **QUICK}
-    models = []
-    with torch._dynamo.config.patch(error_on_recompile=True):
-        for compile in (True, False):
-            torch.manual_seed(0)
-            models.append(train(PPO(ent_coef=Schedule(0.0, 1.0), compile=compile, **options)))
-    torch.testing.assert_close(*map(weights, models), atol=1e-4, rtol=1e-3)
-    assert not same_weights(*models)
-
-
-def test_a_failing_compiler_gets_a_message(monkeypatch):
-    def broken(*_):
-        raise torch._dynamo.exc.BackendCompilerFailed(print, OSError("no Python.h"), None)
-
-    monkeypatch.setattr("torch.compile", lambda *_, **__: broken)
-    with pytest.raises(RunError, match="compile failed"):
-        train(A2C(compile=True, **QUICK))
 
 
 def test_a_vector_envs_reset_step_reaches_no_loss_and_no_length():

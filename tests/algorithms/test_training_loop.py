@@ -8,15 +8,19 @@ from pytorch_lightning.loggers import CSVLogger
 from torch.utils.data import IterableDataset
 
 import lightning_rl
-from lightning_rl import A2C, DQN, DRRN, MADDPG, PPO, Schedule
+from lightning_rl import A2C, DQN, DRRN, MADDPG, PPO, SAC, TD3, QLearning, Schedule
 from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.errors import InputError, RunError
-from lightning_rl.networks import ActorCritic, QNetwork
+from lightning_rl.networks import ActorCritic, QNetwork, SACPolicy, TD3Policy
 from tests.helpers import Noisy, quiet_trainer, same_weights, train, weights
 
 NO_VALIDATION = Evaluation(episodes=2, validations=0)
 SMALL = {"env": "CartPole-v1", "n_envs": 2, "total_timesteps": 128, "evaluation": NO_VALIDATION}
+ROBOT = {"env": "Pendulum-v1", "learning_starts": 16, "batch_size": 8, "total_timesteps": 96}
 BASES = {
+    SAC: ROBOT | {"policy": partial(SACPolicy, net_arch=(8,))},
+    TD3: ROBOT | {"policy": partial(TD3Policy, net_arch=(8,))},
+    QLearning: {"policy": partial(QNetwork, net_arch=(8,)), "optimizer_class": torch.optim.Adam},
     PPO: {
         "n_steps": 16,
         "batch_size": 16,
@@ -66,8 +70,15 @@ CHANGES = {
     "exploration_initial_eps": 0.2,
     "exploration_final_eps": 0.9,
     "exploration_fraction": 0.2,
+    "target_entropy": 5.0,
+    "action_noise": 0.5,
+    "policy_delay": 3,
+    "target_policy_noise": 0.01,
+    "target_noise_clip": 0.01,
 }
-NOT_ABOUT_WEIGHTS = {"log_interval", "evaluation", "n_threads", "n_workers", "share_weights", "test_temperature"}
+ROBOT_CHANGES = {"env": "MountainCarContinuous-v0", "env_kwargs": {"g": 5.0}, "gradient_steps": 2}
+NOT_ABOUT_WEIGHTS = {"log_interval", "evaluation", "n_threads", "n_workers", "share_weights", "info_keywords"}
+NOT_ABOUT_WEIGHTS |= {"test_temperature", "test_epsilon"}
 NOT_ABOUT_WEIGHTS |= {"compile", "vectorized", "loss_weights", "initial_weights"}
 """Each has a test of its own."""
 
@@ -83,12 +94,25 @@ def test_every_hyperparameter_changes_the_result(algorithm):
     assert same_weights(reference, train(small(algorithm)))
     settings = reference.description["init_args"]
     policy = partial(BASES[algorithm].get("policy", QNetwork), activation="elu")
+    changes = CHANGES | {"policy": policy} | (ROBOT_CHANGES if algorithm in (SAC, TD3) else {})
     for name in settings.keys() - NOT_ABOUT_WEIGHTS:
-        value = not settings[name] if isinstance(settings[name], bool) else (CHANGES | {"policy": policy})[name]
+        value = not settings[name] if isinstance(settings[name], bool) else changes[name]
         assert not same_weights(reference, train(small(algorithm, **{name: value}))), name
 
 
-@pytest.mark.parametrize("algorithm", BASES)
+@pytest.mark.parametrize(("algorithm", "option"), [(DRRN, "test_temperature"), (QLearning, "test_epsilon")])
+def test_the_tests_own_exploration_changes_its_actions_and_not_the_weights(algorithm, option):
+    greedy, exploring = (train(small(algorithm, **{option: value})) for value in (0, 1))
+    assert same_weights(greedy, exploring)
+
+    def actions(model):
+        agent = lightning_rl.Agent(model, seed=0)
+        return {int(agent.predict([0.0, 0, 0, 0], deterministic=False)[0]) for _ in range(100)}
+
+    assert (len(actions(greedy)), len(actions(exploring))) == (1, 2)
+
+
+@pytest.mark.parametrize("algorithm", [each for each in BASES if each is not QLearning])  # one row is no batch to norm
 def test_evaluating_and_logging_do_not_touch_training(algorithm):
     options = {"policy": partial(BASES[algorithm].get("policy", QNetwork), encoder=Noisy, normalize_observations=True)}
     watched = small(algorithm, **options, evaluation=Evaluation(validation_episodes=2, deterministic=False))
@@ -144,6 +168,7 @@ def test_epsilon_falls_over_its_fraction_of_the_run():
 
     class Watch(Callback):
         def on_train_epoch_start(self, trainer, model):
+            model.prepare_to_act(testing=False)
             seen[model.clock.env_steps] = model.networks[0].epsilon
 
     options = {"total_timesteps": 160, "exploration_fraction": 0.5, "exploration_final_eps": 0.2, "learning_starts": 0}

@@ -15,7 +15,7 @@ import lightning_rl
 from lightning_rl.cli.configs import shipped_configs
 from lightning_rl.cli.main import main
 from lightning_rl.reports.tables import summarize
-from tests.helpers import COMMAND, QUICK_TEST, ROOT, fit, results, rows, same_weights
+from tests.helpers import COMMAND, QUICK_TEST, ROOT, fit, results, rows, same_weights, weights
 
 BABA = [
     "--config=baba_internal",
@@ -78,11 +78,14 @@ def test_the_saved_config_reruns_the_run_and_the_seed_matters():
     assert results("again")["seed"] == 3
 
 
-def test_a_run_does_not_depend_on_the_hash_seed():
-    args = [*COMMAND, "fit", *CARTPOLE, "--model.env=tests.toys.Relay", "--trainer.accelerator=cpu"]
+@pytest.mark.parametrize("env", ["tests.toys.Relay", "lightning_rl/Story-v0"], ids=["agents", "a vocabulary"])
+def test_a_run_does_not_depend_on_the_hash_seed(env):
+    args = [*COMMAND, "fit", *CARTPOLE, f"--model.env={env}", "--trainer.accelerator=cpu"]
     runs = [subprocess.Popen([*args, f"--run_dir={seed}"], env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"]
     assert [run.wait(timeout=120) for run in runs] == [0, 0]
     assert same_weights("1/checkpoints/last.ckpt", "2/checkpoints/last.ckpt")
+    vocabularies = [held for name, held in weights("1/checkpoints/last.ckpt").items() if name.endswith("digests")]
+    assert [(digests >= 0).sum() > 20 for digests in vocabularies] == [True] * 2 * ("Story" in env)
 
 
 def test_a_policy_class_keeps_its_own_defaults_and_options_beat_files(capsys):

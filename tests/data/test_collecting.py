@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
+from lightning_rl.data.averages import Averages
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.evaluation import Evaluation, Evaluator
 from lightning_rl.data.replay import ReplayBuffer
 from lightning_rl.data.rollouts import in_chunks, shuffled_minibatches
-from lightning_rl.data.tally import Tally
 from lightning_rl.data.transfer import upload_packed
 from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.envs.trees import leaves
@@ -65,11 +65,11 @@ def test_an_endless_task_is_scored_and_marked():
 
 
 def test_tallies_merge_by_their_counts_and_skip_nans():
-    first, second = Tally(), Tally()
+    first, second = Averages(), Averages()
     first.add("x", np.array([1.0, 2.0, np.nan, 3.0]))
     second.add("x", np.array([10.0]))
     second.add("never", np.array([np.nan]))
-    assert Tally.merged([first, Tally(), second]).means() == {"x": 4.0}
+    assert Averages.merged([first.state_dict(), {}, second.state_dict()]).means() == {"x": 4.0}
 
 
 def test_minibatches_hold_each_chunk_once_and_in_order():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from lightning_rl.envs import copies
+from lightning_rl.envs import simulators
 from lightning_rl.envs.protocol import CannotRestore
 from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.envs.trees import leaves
@@ -80,7 +80,7 @@ def test_an_environment_with_state_beyond_its_seed_cannot_be_restored(recipe, re
 
 
 def test_an_endless_episode_does_not_fill_the_memory(monkeypatch):
-    monkeypatch.setattr(copies, "LONGEST_REPLAY", 10)
+    monkeypatch.setattr(simulators, "LONGEST_REPLAY", 10)
     env = started(EnvRecipe("tests.toys.Forever"))
     play(env, 25)
     state = env.state_dict()

@@ -6,7 +6,7 @@ from gymnasium import spaces
 from lightning_rl.networks import ActorCritic, SpaceEncoder
 from lightning_rl.networks.distributions import ActionValues, Categorical, Gaussian, MultiCategorical
 from lightning_rl.networks.heads import make_head
-from lightning_rl.networks.memory import Memory
+from lightning_rl.networks.memory import RecurrentMemory
 from lightning_rl.networks.noise import Noise
 from lightning_rl.networks.normalizers import RunningMoments
 
@@ -56,7 +56,7 @@ def test_masks_hold_with_many_actions(space):
 @pytest.mark.parametrize("kind", ["gru", "lstm"])
 @pytest.mark.parametrize("chance_of_start", [0, 0.3, 1])
 def test_unrolling_equals_stepping(kind, chance_of_start):
-    memory = Memory(kind, 3, 5)
+    memory = RecurrentMemory(3, 5, kind)
     inputs, start = torch.randn(9, 4, 3, requires_grad=True), torch.rand(9, 4) < chance_of_start
     state = first_state = torch.randn(4, memory.state_size)
     stepped = []
@@ -70,7 +70,7 @@ def test_unrolling_equals_stepping(kind, chance_of_start):
 
 @pytest.mark.parametrize("kind", ["gru", "lstm"])
 def test_memory_does_not_leak_across_episodes(kind):
-    memory, inputs, start = Memory(kind, 3, 5), torch.randn(8, 1, 3), (torch.arange(8) == 4)[:, None]
+    memory, inputs, start = RecurrentMemory(3, 5, kind), torch.randn(8, 1, 3), (torch.arange(8) == 4)[:, None]
     changed = torch.cat([inputs[:1] + 1, inputs[1:]])
     first, second = (memory.unroll(x, torch.zeros(1, memory.state_size), start) for x in (inputs, changed))
     assert not torch.equal(first[3], second[3])

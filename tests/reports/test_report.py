@@ -159,7 +159,7 @@ def test_watch_gives_a_transcript_with_q_values_and_no_control_characters(capsys
 )
 def test_watch_writes_a_gif_with_no_display(training, watching, n_frames, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
-    monkeypatch.setattr("lightning_rl.tasks.baba.baselines.LEVELS", 2)
+    monkeypatch.setattr("lightning_rl.tasks.baba.envs.baselines.LEVELS", 2)
     Path("one.txt").write_text("______\n_B12._\n_b..f_\n______")
     checkpoint = fit("run", *training, "--model.total_timesteps=1", *QUICK_TEST)
     assert main(["watch", f"--ckpt_path={checkpoint}", *watching]) == 0

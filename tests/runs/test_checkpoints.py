@@ -134,7 +134,7 @@ def test_hyperparameters_and_normalisers_survive_five_round_trips():
         path = save(model, f"run_{trip}")
         model = PPO.load_from_checkpoint(path) if trip % 2 else lightning_rl.load(path).model.train()
         assert model.description == first.description
-    assert (model.max_grad_norm, model.schedules, model.evaluation) == (None, first.schedules, first.evaluation)
+    assert (model.updater.max_grad_norm, model.schedules, model.evaluation) == (None, first.schedules, first.evaluation)
     assert model.networks[0].normalizer.moments[0].count == 128
     assert model.results() == first.results()
     assert same_weights(model, first)

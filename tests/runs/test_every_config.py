@@ -15,7 +15,7 @@ from tests.helpers import SaveEachRank, SignalAt, callback, fit, results, rows, 
 N_ENVS = 4
 RESUMED_ON_TWO_RANKS = {
     *("baba_internal", "baba_rules", "bandit_cups", "cartpole_dqn", "pendulum_ppo", "home_dqn", "story_drrn"),
-    *("particles_maddpg", "particles_iterated"),
+    *("particles_maddpg", "particles_iterated", "pendulum_sac", "pendulum_td3"),
 }
 """One of each algorithm and kind of state."""
 
@@ -43,6 +43,8 @@ def tiny(name):
     limits = {"batch_size": round_steps // 2, "n_epochs": 2, "learning_starts": 64, "gradient_steps": 1}
     if name == "particles_iterated":
         small["generation_steps"] = 2 * round_steps  # so that the run stops just where an agent is replaced
+    if name in ("pendulum_sac", "pendulum_td3"):
+        small["policy.net_arch"] = "[16]"
     if name == "baba_rules":
         small["evaluation.variants"] = {}
     small |= {key: min(settings[key], limit) for key, limit in limits.items() if settings.get(key)}

@@ -1,13 +1,15 @@
 import errno
 import io
+import os
 import shutil
+import signal
 from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
-from pytorch_lightning import Trainer
+from pytorch_lightning import Callback, Trainer
 
 import lightning_rl
 from lightning_rl import PPO
@@ -55,6 +57,37 @@ def test_resuming_is_exact(args):
     stop_halfway(*args)
     assert resume() == 0
     assert same_weights(LAST, fit("unbroken", *args))
+
+
+@pytest.mark.parametrize("hook", ["on_after_backward", "on_validation_start"])
+def test_a_signal_saves_before_a_validation_that_is_due_and_the_resumed_run_takes_it(hook):
+    played = []
+
+    class Interrupt(Callback):
+        def on_validation_batch_end(self, trainer, model, *_):
+            played.append(model.clock.env_steps)
+
+    def signal_once(self, trainer, model, *_):
+        if model.clock.last_row_steps == 256 and trainer.ckpt_path is None:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    def run(folder, *callbacks, ckpt_path=None):
+        torch.manual_seed(0)
+        evaluation = Evaluation(episodes=1, validation_episodes=1)
+        model = PPO("CartPole-v1", n_steps=32, n_epochs=1, total_timesteps=768, evaluation=evaluation)
+        trainer = Trainer(accelerator="cpu", devices=1, logger=False, callbacks=[RunRecorder(folder), *callbacks])
+        trainer.fit(model, ckpt_path=ckpt_path)
+
+    setattr(Interrupt, hook, signal_once)
+    with pytest.raises(SystemExit, match="130"):
+        run("run", Interrupt())
+    assert get_state(read_checkpoint(LAST))["clock"]["env_steps"] == 512
+    assert [row["env_steps"] for row in rows("run")] == ["256"]
+    assert hook == "on_validation_start" or played == [256]
+    run(None, ckpt_path=LAST)
+    run("unbroken")
+    assert rows("run") == rows("unbroken")
+    assert "val/return" in rows("run")[1]
 
 
 def test_rows_logged_after_the_checkpoint_are_not_doubled():

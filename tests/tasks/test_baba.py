@@ -11,10 +11,10 @@ from torch.nn import functional as F
 import lightning_rl
 from lightning_rl.errors import InputError
 from lightning_rl.tasks.baba import engine
+from lightning_rl.tasks.baba.envs.role_levels import SPLITS
+from lightning_rl.tasks.baba.envs.role_task import ExternalTask, InternalTask, MixedTask
 from lightning_rl.tasks.baba.network import RoleAttention
-from lightning_rl.tasks.baba.role_levels import SPLITS
-from lightning_rl.tasks.baba.role_task import ExternalTask, InternalTask, MixedTask
-from lightning_rl.tasks.baba.things import list_things
+from lightning_rl.tasks.baba.network.things import list_things
 from tests.helpers import fit, results
 
 IDS = [f"lightning_rl/Baba{variant}-v0" for variant in ("External", "Internal", "Mixed")]

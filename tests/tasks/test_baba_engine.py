@@ -12,9 +12,10 @@ from PIL import Image
 from lightning_rl.cli.main import main
 from lightning_rl.errors import InputError
 from lightning_rl.tasks.baba import engine
-from lightning_rl.tasks.baba.level_task import FIRST_LEVEL, LevelTask, start_of
+from lightning_rl.tasks.baba.engine import start_of
+from lightning_rl.tasks.baba.envs.level_task import FIRST_LEVEL, LevelTask
 from lightning_rl.tasks.baba.levels import LETTERS, MOVE_LETTERS, parse_level, read_levels
-from lightning_rl.tasks.baba.planner import solve, winning_move
+from lightning_rl.tasks.baba.planning.planner import solve, winning_move
 from tests.helpers import ROOT
 
 KEKE = Path(os.environ.get("KEKE_DATA", ROOT.parent / "shared/data/keke"))

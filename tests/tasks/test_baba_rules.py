@@ -4,9 +4,9 @@ import torch
 
 from lightning_rl.envs.single_agent import SOLE_GROUP
 from lightning_rl.tasks.baba import engine
-from lightning_rl.tasks.baba.rule_levels import HELD_OUT, TASKS, shows_held_out_pair
-from lightning_rl.tasks.baba.rule_network import RulePolicy
-from lightning_rl.tasks.baba.rule_task import RuleTask
+from lightning_rl.tasks.baba.envs.rule_levels import HELD_OUT, TASKS, shows_held_out_pair
+from lightning_rl.tasks.baba.envs.rule_task import RuleTask
+from lightning_rl.tasks.baba.imitation.policy import RulePolicy
 from tests.helpers import fit, results
 
 N = 40
@@ -48,7 +48,7 @@ def test_the_policy_treats_all_kinds_alike_but_for_what_it_learns_of_their_names
 
 
 def test_the_agent_learns_to_break_a_rule_for_held_out_pairs(monkeypatch):
-    monkeypatch.setattr("lightning_rl.tasks.baba.baselines.LEVELS", 50)
+    monkeypatch.setattr("lightning_rl.tasks.baba.envs.baselines.LEVELS", 50)
     options = {"env_kwargs": "{tasks: [break_stop], size: 8, max_steps: 30}", "total_timesteps": 16_384, "n_envs": 64}
     options |= {"batch_size": 16, "policy.dilations": [1, 2, 4, 1], "policy.exchanges": [1], "guidance": 1}
     options |= {

@@ -137,7 +137,7 @@ def test_unreadable_and_oversized_files_are_refused(monkeypatch):
         story("<html>")
     with pytest.raises(InputError, match="Did you mean Cup"):
         story(CLEAN, rewards={"Cupp": 1})
-    monkeypatch.setattr("lightning_rl.files.MOST_BYTES", 100)
+    monkeypatch.setattr("lightning_rl.files.MAX_BYTES", 100)
     with pytest.raises(InputError, match="the limit is 100"):
         story(CLEAN)
 

@@ -9,7 +9,9 @@ that are YOU, and MOVE, in the order of their rules.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from lightning_rl.tasks.baba.kernels import kernel
+from lightning_rl.tasks.baba.levels import Level
 
 OBJECTS = ("baba", "flag", "rock", "wall", "skull", "floor", "grass", "lava", "keke", "goop", "love")
 PROPERTIES = ("you", "win", "defeat", "push", "stop", "move", "hot", "melt", "sink")
@@ -29,9 +31,6 @@ MOVES = ((0, -1), (0, 1), (-1, 0), (1, 0))
 UP, DOWN, LEFT, RIGHT, WAIT = range(5)
 NO_FACING = -1
 PLAYING, WON, LOST = 0, 1, -1
-
-kernel = njit(cache=True, _nrt=False)
-"""For functions that make no array. Counting references would take most of their time."""
 
 
 class Board(NamedTuple):
@@ -293,3 +292,12 @@ def play(things: np.ndarray, rules: np.ndarray, board: Board, moves: np.ndarray,
     """Play one move in each of [level, ...] levels, and write each one's `PLAYING`, `WON` or `LOST`."""
     for level in range(len(things)):
         status[level] = turn(things[level], rules[level], board, moves[level])
+
+
+def start_of(level: Level) -> tuple[np.ndarray, np.ndarray, Board]:
+    """The things and rules before the first move, and a board for them."""
+    things, rules = new_things(len(level.things)), new_rules()
+    things[:, :3] = level.things
+    board = new_board(level.width, level.height, len(things), margin=1)
+    read_rules(things, rules, board, 1)
+    return things, rules, board

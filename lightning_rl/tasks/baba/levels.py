@@ -14,7 +14,7 @@ LETTERS = OBJECT_LETTERS + OBJECT_LETTERS.upper() + "1234567890"
 """In the order of the engine's kinds. The competition calls DEFEAT KILL."""
 BORDER, EMPTY = "_", "."
 MOVE_LETTERS = "udlrs"
-LONGEST_SIDE, MOST_THINGS = 100, 5_000
+LONGEST_SIDE, MAX_THINGS = 100, 5_000
 
 
 class Level(NamedTuple):
@@ -47,8 +47,8 @@ def parse_level(ascii: Any, name: str = "The level") -> Level:
         if len(row) != width:
             place = f"row {y + 1}, column {min(len(row), width) + 1}"
             raise InputError(f"{name}, {place}: this row has {len(row)} cells, and the first has {width}.")
-    if len(things) > MOST_THINGS:
-        raise InputError(f"{name} holds {len(things):,} things, and the limit is {MOST_THINGS:,}.")
+    if len(things) > MAX_THINGS:
+        raise InputError(f"{name} holds {len(things):,} things, and the limit is {MAX_THINGS:,}.")
     return Level(width, height, np.array(things, np.int8).reshape(-1, 3))
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from lightning_rl.data.study import Study
 from lightning_rl.tasks.baba.engine import FIRST_NAME, LABELS
+from lightning_rl.tasks.baba.envs.role_task import IS_AND_ROLE_KINDS, NAME_KINDS, OBJECT_KINDS
 from lightning_rl.tasks.baba.network import NameAttention
-from lightning_rl.tasks.baba.role_task import IS_AND_ROLE_KINDS, NAME_KINDS, OBJECT_KINDS
 
 
 class BabaStudy(Study):

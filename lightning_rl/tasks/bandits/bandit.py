@@ -11,7 +11,7 @@ from lightning_rl.envs import SingleAgentBatch
 from lightning_rl.errors import check_count
 from lightning_rl.tasks.bandits.baselines import BASELINES, Player, Record
 
-MOST_ARMS, MOST_PULLS = 1_000, 10_000
+MAX_ARMS, MAX_PULLS = 1_000, 10_000
 BASELINE_EPISODES = 100_000
 BASELINE_WORK = 50_000_000
 """Episodes x pulls x arms. Larger bandits get fewer episodes, which keeps a baseline to seconds."""
@@ -25,7 +25,7 @@ class Bandit(SingleAgentBatch):
     top_reward = 1.0
 
     def __init__(self, n_envs: int, arms: int, pulls: int, n_signs: int = 0) -> None:
-        self.arms, self.pulls = check_count("arms", arms, 2, MOST_ARMS), check_count("pulls", pulls, 1, MOST_PULLS)
+        self.arms, self.pulls = check_count("arms", arms, 2, MAX_ARMS), check_count("pulls", pulls, 1, MAX_PULLS)
         high = np.array([1.0] * self.arms + [self.top_reward] + [1.0] * n_signs, np.float32)
         self.width = len(high)
         super().__init__(n_envs, spaces.Box(np.zeros_like(high), high), spaces.Discrete(self.arms))

@@ -6,7 +6,7 @@ import numpy as np
 
 from lightning_rl.envs import BatchOfOne
 from lightning_rl.errors import InputError, check_choice, check_count, check_number
-from lightning_rl.tasks.bandits.bandit import MOST_PULLS, Bandit
+from lightning_rl.tasks.bandits.bandit import MAX_PULLS, Bandit
 from lightning_rl.tasks.bandits.optima import dependent_optimum, independent_optimum
 from lightning_rl.tasks.bandits.two_step import TwoStep
 
@@ -45,7 +45,7 @@ class Cups(Dependent):
     """On each step one of two cups pays: the good one with chance `p`."""
 
     def __init__(self, n_envs: int, p: float = 1.0, trial_length: int = 20) -> None:
-        super().__init__(n_envs, check_count("trial_length", trial_length, 1, MOST_PULLS), check_number("p", p, 0, 1))
+        super().__init__(n_envs, check_count("trial_length", trial_length, 1, MAX_PULLS), check_number("p", p, 0, 1))
 
 
 class Informative(Bandit):

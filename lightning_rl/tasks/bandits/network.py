@@ -8,10 +8,10 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from lightning_rl.errors import InputError
+from lightning_rl.errors import InputError, check_count
 from lightning_rl.networks import ActorCritic
 from lightning_rl.networks.layers import mlp
-from lightning_rl.networks.memory import Memory, MemoryKind
+from lightning_rl.networks.memory import MemoryKind, RecurrentMemory
 
 
 class PerArmActorCritic(ActorCritic):
@@ -39,18 +39,18 @@ class PerArmActorCritic(ActorCritic):
         self.critic = Pooled(memory_size, width)
 
 
-class PerArmMemory(Memory):
+class PerArmMemory(RecurrentMemory):
     """Each arm's memory is told whether the arm was pulled, and whether it paid."""
 
     def __init__(self, kind: MemoryKind, arms: int, size: int) -> None:
-        super().__init__(kind, 2, size)
+        super().__init__(2, check_count("memory_size", size), kind)
         self.arms = arms
         self.state_size *= arms
 
-    def _run(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def run(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         pulled, reward = inputs[..., :-1], inputs[..., -1:]
         per_arm = torch.stack([pulled * reward, pulled * (1 - reward)], dim=-1).flatten(1, 2)
-        outputs, next_state = super()._run(per_arm, state.reshape(len(state) * self.arms, -1))
+        outputs, next_state = super().run(per_arm, state.reshape(len(state) * self.arms, -1))
         return outputs.reshape(*inputs.shape[:2], -1), next_state.reshape(state.shape)
 
 

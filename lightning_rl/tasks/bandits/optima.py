@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-MOST_STATES = 5_000_000
+MAX_STATES = 5_000_000
 
 
 def independent_optimum(arms: int, pulls: int) -> float | None:
     """Backward induction over each arm's wins and losses, under uniform priors. None if there are too many states."""
     base = pulls + 1
-    if base ** (2 * arms) >= 2**63 or math.comb(pulls + 2 * arms, pulls) > MOST_STATES:
+    if base ** (2 * arms) >= 2**63 or math.comb(pulls + 2 * arms, pulls) > MAX_STATES:
         return None
     digits = base ** np.arange(2 * arms)  # a state is a number with a digit for each count
     layers = [np.zeros(1, np.int64)]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from gymnasium import Space
@@ -12,7 +12,9 @@ from lightning_rl.envs.text import text_id
 from lightning_rl.envs.trees import Tree
 from lightning_rl.errors import InputError, check_choice, check_count
 from lightning_rl.networks import Encoder, QNetwork
+from lightning_rl.networks.policy import PolicyOptions
 from lightning_rl.networks.vocabulary import words_of
+from lightning_rl.options import Unpack
 from lightning_rl.tasks.home_world.rules import ACTIONS, OBJECTS, SITUATIONS
 
 FEATURES: dict[str, Callable[[str, str], Iterable[Hashable]]] = {
@@ -59,7 +61,9 @@ class TwoHeadedQNetwork(QNetwork):
         width: The hidden units.
     """
 
-    def __init__(self, observation_space: Space, action_space: Space, width: int = 100, **kwargs: Any) -> None:
+    def __init__(
+        self, observation_space: Space, action_space: Space, width: int = 100, **kwargs: Unpack[PolicyOptions]
+    ) -> None:
         super().__init__(observation_space, action_space, net_arch=(), activation="relu", dueling=False, **kwargs)
         hidden = nn.Linear(self.encoder.n_features, check_count("width", width))
         self.layers = nn.Sequential(hidden, nn.ReLU(), nn.Linear(width, len(ACTIONS) + len(OBJECTS)))

@@ -41,7 +41,7 @@ class HomeWorldQLearning(QLearning):
         **kwargs: Any,
     ) -> None:
         super().__init__(env, gamma=gamma, total_timesteps=total_timesteps, **kwargs)
-        self.epochs, self.most_steps = check_count("epochs", epochs), self.clock.budget
+        self.epochs, self.max_steps = check_count("epochs", epochs), self.clock.budget
         self.n_episodes, self.scores = 0, dict[str, list[float]](exact=[], sampled=[])
 
     def learn(self, experience: dict[str, Batch]) -> None:
@@ -60,7 +60,7 @@ class HomeWorldQLearning(QLearning):
         episodes_left = max(self.epochs * TRAINING_EPISODES - self.n_episodes, 0)
         pace = env_steps / self.n_episodes if self.n_episodes else STEP_LIMIT
         self.clock.budget, self.clock.anchor = (
-            min(env_steps + math.ceil(pace * episodes_left), self.most_steps),
+            min(env_steps + math.ceil(pace * episodes_left), self.max_steps),
             (0, 0.0),
         )
 

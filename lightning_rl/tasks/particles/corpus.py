@@ -44,10 +44,10 @@ def shuffled_return(evaluator: Evaluator) -> float:
 def mean_return(evaluator: Evaluator, recipe: EnvRecipe) -> float:
     count, seed = max(evaluator.settings.episodes, 2), seed_sequence(evaluator.seed, Purpose.STUDY)
     with replace(evaluator, n_envs=max(evaluator.n_envs, 256)).episodes(recipe, count, EPISODE_STEPS, seed) as (
-        tally,
+        averages,
         _,
     ):
-        return tally.means()["return"]
+        return averages.means()["return"]
 
 
 class Corpus:

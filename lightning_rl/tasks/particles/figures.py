@@ -12,7 +12,7 @@ from lightning_rl.tasks.particles.corpus import Corpus
 from lightning_rl.tasks.particles.drawing import colour_of, kind_name
 from lightning_rl.tasks.particles.world import EPISODE_STEPS
 
-MOST_MEANINGS = 24
+MAX_MEANINGS = 24
 MARKERS = "os^Dv<>P*X"
 BY_GENERATION = {
     "held_out/return": "return on unseen kinds",
@@ -67,7 +67,7 @@ def _by_meaning(corpus: Corpus, seats: slice) -> dict[str, np.ndarray]:
     """The [speaker, step] symbols said for each goal and addressee."""
     topics, said = corpus.topics[:, seats], corpus.said[:, seats]
     addressees = corpus.attributes.get("addressee", np.zeros_like(corpus.topics))[:, seats]
-    if len(np.unique(topics)) * len(np.unique(addressees)) > MOST_MEANINGS:
+    if len(np.unique(topics)) * len(np.unique(addressees)) > MAX_MEANINGS:
         addressees = np.zeros_like(addressees)
     meanings = sorted({*zip(topics.ravel().tolist(), addressees.ravel().tolist(), strict=True)})
     return {

@@ -5,11 +5,11 @@ from typing import Any
 import torch
 
 from lightning_rl.algorithms import PPO, Schedule
-from lightning_rl.algorithms.schedules import as_schedule
 from lightning_rl.errors import InputError
 from lightning_rl.networks import Batch
 from lightning_rl.networks.policy import acting
 from lightning_rl.tasks.particles.network import ParticlePolicy, goal_likelihood
+from lightning_rl.training.schedules import as_schedule
 
 
 class InformativePPO(PPO):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pytorch_lightning.utilities.seed import isolate_rng
+from torch.optim import Optimizer
 
-from lightning_rl.data.seeding import Purpose, seed_global_generators, seed_sequence
+from lightning_rl.data.seeding import Purpose, isolate_rng, seed_global_generators, seed_sequence
 from lightning_rl.errors import InputError, check_count, check_number
 from lightning_rl.networks import Batch
 from lightning_rl.runs.checkpoint_file import get_state
@@ -51,21 +51,23 @@ class IteratedLearning(InformativePPO):
             return super().progress_of(schedule)
         return self.clock.env_steps % self.generation_steps / self.generation_steps
 
-    def parameter_groups(self) -> list[Any]:
-        return [{"params": list(network.parameters())} for network in self.networks]
+    def configure_optimizers(self) -> Optimizer:
+        groups = [network.parameters() for network in self.networks]
+        return self.optimization.make_optimizer(groups, self.scheduled("learning_rate"))
 
     def learn(self, experience: dict[str, Batch]) -> None:
         generation = self.clock.env_steps // self.generation_steps
-        if generation:
-            self._optimizer.param_groups[(generation + 1) % 2]["lr"] *= self.teacher_rate
+        for place, group in enumerate(self.trainer.optimizers[0].param_groups):
+            teaches = generation and place != generation % 2
+            group["lr"] = self.scheduled("learning_rate") * (self.teacher_rate if teaches else 1)
         super().learn(experience)
         if (self.clock.env_steps + self.steps_per_round * self.n_envs) // self.generation_steps > generation:
             self.scores.append(self._score())
 
-    def training_step(self, rounds: Iterator[Any]) -> None:
+    def training_step(self, rounds: Iterator[dict[str, Batch]], batch_idx: int = 0) -> None:
         super().training_step(self._with_newcomers(rounds))
 
-    def _with_newcomers(self, rounds: Iterator[Any]) -> Iterator[Any]:
+    def _with_newcomers(self, rounds: Iterator[dict[str, Batch]]) -> Iterator[dict[str, Batch]]:
         """An agent is replaced only once its generation's first round is asked for, so a run ends on a trained pair."""
         while self.epoch_goes_on():
             generation, into_it = divmod(self.clock.env_steps, self.generation_steps)
@@ -77,12 +79,12 @@ class IteratedLearning(InformativePPO):
 
     def _renew(self, generation: int) -> None:
         pupil = self.networks[generation % 2]
-        with isolate_rng(include_cuda=False):
+        with isolate_rng():
             seed_global_generators(seed_sequence(self.seed, Purpose.STUDY, generation))  # the same on every rank
             newborn = self.new_policies(self.recipe)[1][generation % 2]
         pupil.load_state_dict(newborn.state_dict())
         for parameter in pupil.parameters():
-            for moment in self._optimizer.state[parameter].values():
+            for moment in self.trainer.optimizers[0].state[parameter].values():
                 moment.zero_()
 
     def _score(self) -> dict[str, float]:

@@ -5,7 +5,7 @@ Silence counts as a symbol, since when it falls can carry meaning. A language th
 
 import numpy as np
 
-MOST_PAIRED = 400
+MAX_PAIRED = 400
 """Messages whose pairs enter the topographic similarity."""
 
 
@@ -44,7 +44,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 def topographic_similarity(messages: np.ndarray, meanings: np.ndarray) -> float:
     """Spearman's correlation, over pairs, of the edit distance with the number of attributes that differ."""
-    first, second = np.triu_indices(min(len(messages), MOST_PAIRED), 1)
+    first, second = np.triu_indices(min(len(messages), MAX_PAIRED), 1)
     distances = edit_distances(messages[first], messages[second]), (meanings[first] != meanings[second]).sum(1)
     if any(np.ptp(distance) == 0 for distance in distances):
         return 0.0

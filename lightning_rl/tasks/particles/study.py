@@ -9,7 +9,7 @@ from lightning_rl.data.evaluation import Evaluator
 from lightning_rl.data.study import Study
 from lightning_rl.tasks.particles.corpus import Corpus, shuffled_return
 
-LEAST_USE = 0.01
+MIN_USE = 0.01
 """A symbol is in the vocabulary if agents say it in this share of their episodes. Sampling says each now and then."""
 
 PUBLISHED = {
@@ -24,7 +24,7 @@ PUBLISHED = {
 
 class LanguageStudy(Study):
     def summarize(self, means: dict[str, Any]) -> dict[str, float]:
-        return {"vocabulary": sum(use >= LEAST_USE for use in means["symbol_use"])} if "symbol_use" in means else {}
+        return {"vocabulary": sum(use >= MIN_USE for use in means["symbol_use"])} if "symbol_use" in means else {}
 
     def measure(self, evaluator: Evaluator) -> dict[str, Any]:
         if evaluator.recipe.wrappers:

@@ -16,7 +16,7 @@ from lightning_rl.tasks.particles.sight import Sight
 
 GROUP = "agent_0"
 EPISODE_STEPS = 25
-MOST_AGENTS, MOST_LANDMARKS, MOST_SYMBOLS, MOST_OBSTACLES, MOST_SIZES = 64, 48, 256, 64, 8
+MAX_AGENTS, MAX_LANDMARKS, MAX_SYMBOLS, MAX_OBSTACLES, MAX_SIZES = 64, 48, 256, 64, 8
 BASELINE_WORK = 36_000
 """Episodes x agents squared, which is what observations cost. Three agents get 4,000 episodes."""
 
@@ -54,11 +54,11 @@ class ParticleWorld(BatchedEnv):
         obstacle_size: float = 0.2,
         credit: str = "helped",
     ) -> None:
-        self.n_agents = check_count("n_agents", n_agents, 2, MOST_AGENTS)
-        self.n_landmarks = check_count("n_landmarks", n_landmarks, 1, MOST_LANDMARKS)
-        self.vocabulary = check_count("vocabulary", vocabulary, 1, MOST_SYMBOLS)
+        self.n_agents = check_count("n_agents", n_agents, 2, MAX_AGENTS)
+        self.n_landmarks = check_count("n_landmarks", n_landmarks, 1, MAX_LANDMARKS)
+        self.vocabulary = check_count("vocabulary", vocabulary, 1, MAX_SYMBOLS)
         self.symbol_cost = check_number("symbol_cost", symbol_cost)
-        self.n_obstacles = check_count("n_obstacles", n_obstacles, 0, MOST_OBSTACLES)
+        self.n_obstacles = check_count("n_obstacles", n_obstacles, 0, MAX_OBSTACLES)
         self.obstacle_size = check_number("obstacle_size", obstacle_size, 0, 1)
         self.credit = check_choice("credit", credit, ("helped", "mover"))
         self.split = check_choice("split", split, ("all", "train", "held_out"))
@@ -70,9 +70,9 @@ class ParticleWorld(BatchedEnv):
         self._allocate(n_envs)
 
     def _lay_out_kinds(self, n_colours: int, sizes: Sequence[float]) -> None:
-        if not isinstance(sizes, list | tuple) or not 0 < len(sizes) <= MOST_SIZES:
-            raise InputError(f"landmark_sizes must be a list of 1 to {MOST_SIZES} radii, not {sizes!r}.")
-        self.n_colours, n_sizes = check_count("n_colours", n_colours, 1, MOST_LANDMARKS), len(sizes)
+        if not isinstance(sizes, list | tuple) or not 0 < len(sizes) <= MAX_SIZES:
+            raise InputError(f"landmark_sizes must be a list of 1 to {MAX_SIZES} radii, not {sizes!r}.")
+        self.n_colours, n_sizes = check_count("n_colours", n_colours, 1, MAX_LANDMARKS), len(sizes)
         self.kind_size_index, self.kind_colour = np.divmod(np.arange(self.n_colours * n_sizes), self.n_colours)
         self.radii = np.array([check_number("Each of landmark_sizes", size, 0, 1) for size in sizes])[
             self.kind_size_index

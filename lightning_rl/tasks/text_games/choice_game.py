@@ -27,8 +27,8 @@ class ChoiceGame(gymnasium.Env):
 
     study = "lightning_rl.tasks.text_games.study.ChoiceStudy"
 
-    def __init__(self, most_choices: int, max_steps: int, shuffle: bool) -> None:
-        self.observation_space, self.action_space = choice_game_space(), spaces.Discrete(most_choices)
+    def __init__(self, max_choices: int, max_steps: int, shuffle: bool) -> None:
+        self.observation_space, self.action_space = choice_game_space(), spaces.Discrete(max_choices)
         self.max_steps, self.shuffle = check_count("max_steps", max_steps), shuffle
 
     def begin(self) -> Scene:

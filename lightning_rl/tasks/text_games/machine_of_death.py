@@ -15,7 +15,7 @@ from lightning_rl.tasks.text_games.choice_game import ChoiceGame, Scene, in_chec
 from lightning_rl.tasks.text_games.passage_code import Code, Turn, block, key_in
 
 STEP_REWARD = -0.1
-MOST_CHOICES = 9
+MAX_CHOICES = 9
 
 
 class MachineOfDeathEnv(ChoiceGame):
@@ -28,7 +28,7 @@ class MachineOfDeathEnv(ChoiceGame):
     """
 
     def __init__(self, checkout: str | Path | None = None, paraphrase: bool = False, shuffle: bool = True) -> None:
-        super().__init__(MOST_CHOICES, max_steps=500, shuffle=shuffle)
+        super().__init__(MAX_CHOICES, max_steps=500, shuffle=shuffle)
         path = in_checkout(checkout, "MySimulator.py")
         try:
             self.passages, self.endings = _read_simulator(read_text(path))

@@ -13,7 +13,7 @@ from lightning_rl.envs.text import CHOICES, text_id
 from lightning_rl.networks import QNetwork
 from lightning_rl.reports.items import Table
 
-MOST_STATES, MOST_CHOICES = 12, 6
+MAX_STATES, MAX_CHOICES = 12, 6
 PUBLISHED = {"SavingJohnEnv": 18.7, "MachineOfDeathEnv": 11.2}
 
 
@@ -29,14 +29,14 @@ class ChoiceStudy(Study):
         states: list[dict[str, Any]] = []
         choices: list[tuple[str, bool]] = []
         with closing(agent.model.recipe.make_one()) as env:
-            met = [moment for moment in moments(agent, env, 0, MOST_STATES) if moment.action is not None]
+            met = [moment for moment in moments(agent, env, 0, MAX_STATES) if moment.action is not None]
         kind = "Q"
         for number, moment in enumerate(met, 1):
             kind, values = agent.preferences(moment.observation, moment.state)
             states.append(moment.observation)
             text = f"{number}. {textwrap.shorten(moment.observation['text'], 160, placeholder=' ...')}"
             offered = moment.observation[CHOICES]
-            for place, index in enumerate(np.argsort(-values[: len(offered)])[:MOST_CHOICES]):
+            for place, index in enumerate(np.argsort(-values[: len(offered)])[:MAX_CHOICES]):
                 choices.append((offered[index], bool(index == moment.action)))
                 rows.append([text * (place == 0), offered[index], f"{values[index]:.3f}" + " (taken)" * choices[-1][1]])
         yield Table(f"{kind} for each choice", ["state", "choice", kind], rows, "The start of one episode.")

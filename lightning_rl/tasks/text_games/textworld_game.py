@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import warnings
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,8 @@ from filelock import FileLock
 from lightning_rl.errors import InputError, missing_extra
 from lightning_rl.tasks.text_games.choice_game import ChoiceGame, Scene, plain_spaces
 
-MOST_CHOICES = 256
-MOST_REMEMBERED = 20_000
+MAX_CHOICES = 256
+MAX_REMEMBERED = 20_000
 SIMPLE_GAME = ("tw-simple", "--rewards", "dense", "--goal", "detailed", "--seed", "1")
 _BANNER_AND_MOVES = re.compile(r"\A.*\$\$[^\n]*\n|/\d+\s*\Z", re.DOTALL)
 
@@ -31,7 +32,7 @@ class TextWorldEnv(ChoiceGame):
     """
 
     def __init__(self, path: str | Path | None = None, max_steps: int = 50) -> None:
-        super().__init__(MOST_CHOICES, max_steps, shuffle=False)
+        super().__init__(MAX_CHOICES, max_steps, shuffle=False)
         try:
             import textworld
         except ImportError:
@@ -57,7 +58,7 @@ class TextWorldEnv(ChoiceGame):
     def _after(self, commands: tuple[str, ...]) -> Scene:
         """A game has no chance and a step takes milliseconds, so what each list of commands led to is remembered."""
         if (scored := self._known.get(commands)) is None:
-            if len(self._known) >= MOST_REMEMBERED:
+            if len(self._known) >= MAX_REMEMBERED:
                 self._known.clear()
             scored = self._known[commands] = self._play(commands)
         self._commands, gain, self._score = commands, scored.reward - self._score, scored.reward
@@ -65,7 +66,10 @@ class TextWorldEnv(ChoiceGame):
 
     def _play(self, commands: tuple[str, ...]) -> Scene:
         """The scene, with the score so far in place of the reward."""
-        self._interpreter = self._interpreter or self._start()
+        if self._interpreter is None:
+            with warnings.catch_warnings():  # the interpreter cannot read the score, which TextWorld keeps itself
+                warnings.filterwarnings("ignore", "Game .* is not fully supported")
+                self._interpreter = self._start()
         done, n_played = False, len(commands) - 1
         if not commands or self._played != commands[:-1]:
             state, n_played = self._interpreter.reset(), 0

@@ -10,7 +10,7 @@ from lightning_rl.errors import InputError, suggestion
 from lightning_rl.tasks.text_games.choice_game import plain_spaces
 from lightning_rl.tasks.text_games.markup import BadMarkup, Link, read_passage
 
-MOST_PASSAGES = 100_000
+MAX_PASSAGES = 100_000
 NOT_STORY_NAMES = {
     f"Story{part}"
     for part in ("Title", "Data", "Author", "Subtitle", "Settings", "Banner", "Caption", "Menu", "Share", "Interface")
@@ -54,8 +54,8 @@ def parse_twee(path: Path, source: str) -> Twee:
         raise InputError(
             f"{path} has no passage. A Twee passage starts with `:: Name`; Twine writes it by Export As Twee."
         )
-    if len(parts) > 2 * MOST_PASSAGES:
-        raise InputError(f"{path} has {len(parts) // 2:,} passages, and the limit is {MOST_PASSAGES:,}.")
+    if len(parts) > 2 * MAX_PASSAGES:
+        raise InputError(f"{path} has {len(parts) // 2:,} passages, and the limit is {MAX_PASSAGES:,}.")
     story, first_lines, line = Twee(path, {}, "Start"), dict[str, int](), 1 + before.count("\n")
     declaration = None
     for header, body in zip(parts[::2], parts[1::2], strict=True):

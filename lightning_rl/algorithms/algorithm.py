@@ -1,0 +1,571 @@
+"""What every algorithm shares: policies in an environment, trained in rounds of collecting and learning."""
+
+import io
+import math
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from copy import deepcopy
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, ClassVar, Self, TypedDict
+
+import torch
+from gymnasium import Space
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.optim import Adam, Optimizer
+from torchmetrics import Metric
+
+from lightning_rl.data.averages import Averages
+from lightning_rl.data.collector import Collector
+from lightning_rl.data.evaluation import Evaluation, Evaluator, Interrupted, Results
+from lightning_rl.data.rounds import Pacing
+from lightning_rl.data.seeding import (
+    Purpose,
+    global_generator_states,
+    isolate_rng,
+    restore_global_generators,
+    seed_global_generators,
+    seed_sequence,
+    torch_threads,
+)
+from lightning_rl.data.study import study_of
+from lightning_rl.data.transfer import to_device
+from lightning_rl.envs import BatchedEnv
+from lightning_rl.envs.protocol import CannotRestore, State
+from lightning_rl.envs.recipe import EnvRecipe
+from lightning_rl.envs.text import text_id, texts_of
+from lightning_rl.errors import InputError, RunError, check_count, check_number, suggestion
+from lightning_rl.networks import Batch, Policy
+from lightning_rl.networks.conventions import Conventions
+from lightning_rl.networks.normalizers import RewardScaler
+from lightning_rl.networks.observers import Observer
+from lightning_rl.runs.attach import attach_run_callbacks, check_trainer_options
+from lightning_rl.runs.checkpoint_file import KEY, get_state, load_fitting, put_state, read_checkpoint
+from lightning_rl.runs.description import Config, describe
+from lightning_rl.runs.loop import publish
+from lightning_rl.runs.migrations import conventions_of
+from lightning_rl.runs.overrides import changed_options, check_overrides
+from lightning_rl.runs.run import Checkpoint
+from lightning_rl.training.clock import Clock
+from lightning_rl.training.losses import Losses
+from lightning_rl.training.optimization import Optimization, scheduled_groups
+from lightning_rl.training.ranks import Ranks, share_cores_with_gloo
+from lightning_rl.training.rows import LoggedValues, Rows
+from lightning_rl.training.schedules import Schedule, Schedules, as_schedule
+from lightning_rl.training.targets import TargetNetworks
+from lightning_rl.training.updater import StepContext, Updater
+
+MAX_ENVS = 65_536
+STEPS_PER_ITEM = 1024
+"""The fewest environment steps that are worth the overhead of a Lightning step."""
+MAX_EVALUATION_BATCHES = 100
+BUILT_IN_LOSSES = ("policy", "value", "entropy", "approx_kl", "td", "q", "total")
+
+
+class RunOptions(TypedDict, total=False):
+    """The arguments of `Algorithm` that every method passes on as they are."""
+
+    env_kwargs: dict | None
+    env_wrappers: Sequence[str | dict]
+    n_workers: int
+    share_weights: bool
+    vectorized: bool | None
+    info_keywords: Sequence[str] | None
+    total_timesteps: int | float
+    log_interval: int | float | None
+    evaluation: Evaluation
+    n_threads: int
+    gamma: float
+    optimizer_kwargs: dict | None
+    loss_weights: dict | None
+    compile: bool | None
+    initial_weights: str | None
+
+
+class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
+    """Trains in rounds: its dataset collects `steps_per_round` steps of each copy, and `learn` updates the policies.
+
+    Args:
+        env: A Gymnasium or PettingZoo id, `module:id` if a module registers it, or the import path of a class or
+            function that makes the environment.
+        policy: Makes the policy of a group of agents from its observation and action spaces.
+        env_kwargs: The environment's arguments.
+        env_wrappers: Applied in order: import paths, or `class_path` entries with `init_args`.
+        n_envs: Copies of the environment, over all devices.
+        n_workers: Processes on each device that share its copies. With 0 they run in this one.
+        share_weights: Give one policy to PettingZoo agents with the same spaces and, but for a number, the same name.
+        vectorized: Train on the environment's own Gymnasium `VectorEnv`. Evaluation still uses separate copies.
+        info_keywords: Numbers in the environment's `info` to log. An episode counts with the last that it reported.
+        total_timesteps: The budget of environment steps, over all devices. It is rounded up to whole rounds.
+        log_interval: Steps between rows of metrics. By default a hundredth of the budget, and 50,000 at most.
+        evaluation: How the agent is scored.
+        n_threads: Torch's threads, and those of NumPy's products. Small networks are fastest on one.
+        gamma: The discount.
+        normalize_rewards: Scale rewards by the running deviation of the return. Logged returns stay unscaled.
+        learning_rate: A number, or a schedule: `{start: 1e-3, end: 1e-4}`.
+        max_grad_norm: Gradients are scaled down to this norm. Null leaves them alone.
+        optimizer_class: Any torch optimiser.
+        optimizer_kwargs: Its arguments, other than the rate.
+        loss_weights: Factors for the network's own losses, by name. Each is a number or `{start, end, fraction}`.
+        compile: Run updates through `torch.compile`. By default a run does if it has enough updates ahead to gain.
+        initial_weights: A checkpoint whose policies this run starts from. All else starts anew.
+    """
+
+    fixed_on_resume: tuple[str, ...] = (
+        *("env", "env_kwargs", "env_wrappers", "n_envs", "n_workers", "share_weights", "vectorized", "policy"),
+        *("optimizer_class", "optimizer_kwargs", "normalize_rewards", "initial_weights"),
+    )
+    """Arguments that the saved state depends on."""
+    collector_class: ClassVar[type[Collector]] = Collector
+    steps_per_round: int
+    updates_per_round = 1
+    minibatch_size = 1.0
+    saves_replay = True
+    stop_requested = False
+    """Whether this rank has had a signal."""
+    interrupted_by: int | None = None
+    """The signal that all ranks have agreed to stop for."""
+
+    def __init__(
+        self,
+        env: str,
+        *,
+        policy: Callable[[Space, Space], PolicyT],
+        learning_rate: float | Schedule,
+        env_kwargs: dict | None = None,
+        env_wrappers: Sequence[str | dict] = (),
+        n_envs: int = 8,
+        n_workers: int = 0,
+        share_weights: bool = True,
+        vectorized: bool | None = None,
+        info_keywords: Sequence[str] | None = None,
+        total_timesteps: int | float = 100_000,
+        log_interval: int | float | None = None,
+        evaluation: Evaluation = Evaluation(),  # noqa: B008 (never changed)
+        n_threads: int = 1,
+        gamma: float = 0.99,
+        normalize_rewards: bool = False,
+        max_grad_norm: float | None = 0.5,
+        optimizer_class: type[Optimizer] = Adam,
+        optimizer_kwargs: dict | None = None,
+        loss_weights: dict | None = None,
+        compile: bool | None = None,
+        initial_weights: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.save_hyperparameters(ignore="policy", logger=False)  # Lightning warns of one that it cannot pickle
+        self._init_args = dict(self.hparams) | {"policy": policy}
+        if not isinstance(env, str):
+            raise InputError(f"env must be an id or an import path, so that a checkpoint can name it, not {env!r}.")
+        n_workers, keys = check_count("n_workers", n_workers, low=0), info_keywords or ()
+        keys = [keys] if isinstance(keys, str) else keys
+        self.recipe = EnvRecipe(env, env_kwargs or {}, env_wrappers, n_workers, share_weights, bool(vectorized), keys)
+        self.n_envs = check_count("n_envs", n_envs, high=MAX_ENVS)
+        self.n_threads = check_count("n_threads", n_threads)
+        self.gamma = check_number("gamma", gamma, 0, 1)
+        self.evaluation, self.initial_weights = evaluation, initial_weights
+        self.seed = torch.initial_seed() % 2**32  # what `seed_everything` was given, or else a random one
+        self.trainer_config: Config = {}
+        """The command line's options for the Trainer, which the config keeps for resuming."""
+
+        self.clock, self.rows, self.ranks = Clock(check_count("total_timesteps", total_timesteps)), Rows(), Ranks()
+        default_interval = min(max(self.clock.budget // 100, 1), 50_000)
+        self.log_interval = check_count("log_interval", default_interval if log_interval is None else log_interval)
+        self.schedules = Schedules(self.progress_of)
+        self.schedules["learning_rate"] = as_schedule("learning_rate", learning_rate)
+        self.weighted_losses = list(loss_weights or {})
+        for name, weight in (loss_weights or {}).items():
+            if name in BUILT_IN_LOSSES:
+                raise InputError(f"loss_weights scales only a network's own losses, and {name} is the algorithm's.")
+            self.schedules[f"weight/{name}"] = as_schedule(f"loss_weights.{name}", weight)
+        self.optimization = Optimization(optimizer_class, optimizer_kwargs or {}, max_grad_norm, compile)
+        self.updater = self.add_updater("total", self._remaining_parameters)
+
+        self.conventions = Conventions()
+        self.build_networks()
+        self.reward_scalers = nn.ModuleList(RewardScaler(self.gamma) for _ in self.groups if normalize_rewards)
+        self._resumed: State | None = None
+        """A checkpoint's state, from loading until the ranks have their devices and environments."""
+        self._said: set[str] = set()
+
+    # What a method defines
+
+    @abstractmethod
+    def learn(self, experience: Experience) -> None:
+        """Update the policies from one round of the dataset."""
+
+    def minibatch_losses(self, minibatch: Minibatch) -> Losses:
+        """The loss of each group, for `update`."""
+        raise NotImplementedError
+
+    def update(self, minibatch: Minibatch) -> bool:
+        """Descend on `minibatch_losses`. Says whether the round's updates should go on."""
+        return self.updater.minimize(self.minibatch_losses, minibatch) is not None
+
+    def descend(self, losses: Losses) -> None:
+        """Take one optimiser step on the sum of the groups' losses, with gradients averaged over the ranks."""
+        self.updater.step(losses)
+
+    def prepare_to_act(self, testing: bool) -> None:
+        """Set how the policies sample. Called before each round, and before they are evaluated."""
+
+    def build_critics(self, policies: dict[str, PolicyT], env: BatchedEnv) -> None:
+        """Build the parts of new policies that depend on the other agents."""
+
+    def check_ranks(self) -> None:
+        """Refuse settings that cannot be split over the ranks."""
+        if self.n_envs < self.ranks.size:
+            raise InputError(f"n_envs ({self.n_envs}) must be at least the number of devices ({self.ranks.size}).")
+
+    def progress_of(self, schedule: str) -> float:
+        return self.clock.progress
+
+    # What a method uses
+
+    def add_updater(self, name: str, parameters: Callable[[], Iterable[Tensor]]) -> Updater:
+        """Give some parameters an optimiser of their own. `self.updater` has all that no other updater has."""
+        return self.optimization.add_updater(name, parameters)
+
+    def scheduled(self, name: str) -> float:
+        """The current value of one of the `schedules`."""
+        return self.schedules.value(name)
+
+    def weighted(self, network_losses: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {
+            name: self.scheduled(f"weight/{name}") * loss if name in self.weighted_losses else loss
+            for name, loss in network_losses.items()
+        }
+
+    def scale_rewards(self, group: str, reward: Tensor) -> Tensor:
+        return self.reward_scalers[list(self.groups).index(group)](reward) if self.reward_scalers else reward
+
+    def update_reward_scalers(self, fresh: dict[str, Batch]) -> None:
+        for scaler, batch in zip(self.reward_scalers, fresh.values(), strict=False):
+            scaler.update(to_device(batch, self.device), self.ranks.sum)  # type: ignore[operator]
+
+    def update_observers(self, fresh: dict[str, Batch]) -> None:
+        """Show a round to the policies' normalisers and vocabularies."""
+        for name, batch in fresh.items():
+            for observer in self.observers[name]:
+                observation, valid = to_device((getattr(batch, observer.field), batch.valid), self.device)
+                observer.observe(observation, valid, self.ranks)
+
+    def notify(self, message: str, once: bool = False) -> None:
+        if self.global_rank == 0 and message not in self._said:
+            self._said.update([message] * once)
+            print(message, file=sys.stderr, flush=True)
+
+    # The networks
+
+    def build_networks(self) -> None:
+        env, self.networks = self.new_policies(self.recipe)
+        self.groups, self.study = env.groups, study_of(env)
+        self.policies: dict[str, PolicyT] = dict(zip(self.groups, self.networks, strict=True))  # type: ignore[arg-type]
+        self.observers = {
+            name: [module for module in policy.modules() if isinstance(module, Observer)]
+            for name, policy in self.policies.items()
+        }
+        # Find a bad variant now, not when the training is over.
+        for name, changes in self.evaluation.variants.items():
+            with isolate_rng():
+                _, networks = self.new_policies(self.recipe.with_kwargs(changes))
+            if _shapes(networks) != _shapes(self.networks):
+                raise InputError(f"The policy does not fit the spaces of evaluation.variants.{name}.")
+
+    def new_policies(self, recipe: EnvRecipe) -> tuple[BatchedEnv, nn.ModuleList]:
+        """Untrained policies, and the closed environment that they were made for."""
+        with isolate_rng():
+            env = recipe.probe()
+        with closing(env), torch_threads(self.n_threads), self.conventions.in_force():
+            policies = {name: self._init_args["policy"](*spaces) for name, (_, *spaces) in env.groups.items()}
+            self.build_critics(policies, env)
+            return env, nn.ModuleList(policies.values())
+
+    def adopt(self, conventions: Conventions) -> None:
+        """Read observations and scale actions as a checkpoint's networks did, if that is not today's way."""
+        if not self.conventions.agrees_with(conventions):
+            self.conventions = conventions
+            with isolate_rng():
+                self.build_networks()
+            self.to(self.device)
+
+    def start_from(self, path: str) -> None:
+        weights = read_checkpoint(path)["state_dict"].items()
+        own = {name.removeprefix("networks."): tensor for name, tensor in weights if name.startswith("networks.")}
+        load_fitting(self.networks, own, f"The weights in {path}")
+
+    def _remaining_parameters(self) -> list[Tensor]:
+        taken = {weight for each in self.optimization.updaters[1:] for weight in each.parameters()}
+        taken.update(*(part.parameters() for part in self.children() if isinstance(part, TargetNetworks)))
+        return [weight for weight in self.parameters() if weight not in taken]
+
+    # Training
+
+    @LightningModule.trainer.setter  # type: ignore[attr-defined]
+    def trainer(self, trainer: Trainer | None) -> None:
+        # This comes before any hook, and no subclass replaces it by accident.
+        LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
+        if trainer is not None:
+            self.check_trainer(trainer)
+            attach_run_callbacks(trainer)
+            if self.ranks.size > 1 and trainer.strategy.root_device.type == "cpu":
+                share_cores_with_gloo()
+
+    def check_trainer(self, trainer: Trainer) -> None:
+        self.ranks = Ranks(trainer.global_rank, trainer.world_size)
+        self.check_ranks()
+        check_trainer_options(trainer, self)
+
+    def prepare_to_fit(self) -> None:
+        self.ranks = Ranks(self.trainer.global_rank, self.trainer.world_size)
+        if self.initial_weights and not self.clock.env_steps and Path(self.initial_weights).is_file():
+            saved = get_state(read_checkpoint(self.initial_weights, lazily=True), self.initial_weights)
+            self.adopt(conventions_of(saved["conventions"]))
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        """One for each updater. An override may return any optimisers, groups and schedulers instead."""
+        owned = filter(None, (list(updater.parameters()) for updater in self.optimization.updaters))
+        optimizers = [self.optimization.make_optimizer([own], self.scheduled("learning_rate")) for own in owned]
+        return optimizers[0] if len(optimizers) == 1 else optimizers
+
+    def start_training(self) -> None:
+        """The weights are on their device by now, and a checkpoint has been read."""
+        if self.initial_weights is not None and self._resumed is None and not self.clock.env_steps:
+            self.start_from(self.initial_weights)
+        seed = seed_sequence(self.seed, Purpose.TRAINING, self.ranks.rank, self.clock.env_steps)
+        seed_global_generators(seed)
+        env = self.recipe.make(self.ranks.share_size(self.n_envs))
+        self.collector = self.collector_class(env, self.policies, seed, self.device)
+        if (saved := self._resumed) is not None:
+            self._check_rate(saved)
+            self.load_rank_states(saved["ranks"])
+            same_plan = not {"compile", "total_timesteps"} & set(changed_options(saved, self.description))
+            for state in saved["ranks"][self.ranks.rank :][:1] or saved["ranks"][:1]:
+                self.optimization.load_state_dict(state["optimization"], same_plan)
+            self._resumed = None
+        for policy in self.modules():
+            if isinstance(policy, Policy):
+                policy.modal_modules()  # filling that cache in a compiled step would not trace
+        rounds = (self.clock.budget - self.clock.env_steps) / (self.steps_per_round * self.n_envs)
+        context = StepContext(self, self.ranks, self.schedules, self._explain_plain_step)
+        self.optimization.start(context, rounds * self.updates_per_round, self.minibatch_size)
+        self.prepare_to_act(testing=False)
+
+    def _explain_plain_step(self, reason: str) -> None:
+        if self.optimization.compile:  # by default it was only our idea
+            self.notify(f"compile is on, but updates take the plain step: {reason}", once=True)
+
+    def _check_rate(self, saved: State) -> None:
+        if not scheduled_groups(self.trainer) and "learning_rate" in changed_options(saved, self.description):
+            raise InputError("model.learning_rate cannot change on resume: configure_optimizers has its own rates.")
+        if not self.clock.spent and scheduled_groups(self.trainer) and self.scheduled("learning_rate") == 0:
+            self.notify("learning_rate is at 0, so nothing more is learned. Set --model.learning_rate.")
+
+    def pacing(self) -> Pacing:
+        round_steps = self.steps_per_round * self.n_envs
+        rounds_per_item = math.ceil(STEPS_PER_ITEM / round_steps)
+        items_per_epoch = math.ceil(self._row_interval / (round_steps * rounds_per_item))
+        return Pacing(self.steps_per_round, rounds_per_item, items_per_epoch, self.epoch_goes_on)
+
+    @property
+    def _row_interval(self) -> int:
+        return self.clock.budget if self.trainer.fast_dev_run else self.log_interval  # which has a single epoch
+
+    def row_is_due(self) -> bool:
+        return self.clock.row_is_due(self._row_interval)
+
+    def epoch_goes_on(self) -> bool:
+        trainer = self.trainer
+        stops = trainer.should_stop or (self.stop_requested and self.ranks.size == 1)  # several must agree first
+        return not (stops or self.clock.spent or self.row_is_due() or 0 <= trainer.max_steps <= trainer.global_step)
+
+    def training_step(self, rounds: Iterator[Experience], batch_idx: int = 0) -> None:
+        started = time.perf_counter()
+        self.optimization.before_step()
+        self.prepare_to_act(testing=False)
+        for experience in rounds:
+            self.optimization.set_rate(self.trainer, self.scheduled("learning_rate"))
+            self.learn(experience)
+            self.clock.env_steps += self.steps_per_round * self.n_envs
+            self.prepare_to_act(testing=False)
+        self.optimization.after_step(self.rows.losses)
+        for name in self.weighted_losses if (known := self.rows.losses.names()) else ():
+            if name not in known:
+                raise RunError(f"loss_weights names {name}, which the policy has not.{suggestion(name, known)}")
+        self.clock.train_seconds += time.perf_counter() - started
+
+    def log(  # type: ignore[override]
+        self,
+        name: str,
+        value: float | Tensor | Metric,
+        prog_bar: bool = False,
+        logger: bool | None = None,
+        **options: Any,
+    ) -> None:
+        """In a fit, the next row of metrics gets the mean over its steps and all ranks, or else the `reduce_fx`."""
+        if torch.compiler.is_compiling():
+            raise RuntimeError("the loss calls self.log")
+        if self.optimization.context is None:
+            return super().log(name, value, prog_bar, logger, **options)
+        if isinstance(value, Tensor) and value.numel() != 1:
+            raise ValueError(f"self.log({name!r}, ...) takes one number, not a tensor of shape {tuple(value.shape)}.")
+        rows, given = self.rows, value.item() if isinstance(value, Tensor) else value
+        rows.in_progress_bar.update([name] * prog_bar)
+        rows.unwritten.update([name] * (logger is False))
+        values = rows.validation if self.trainer.validating or self.trainer.sanity_checking else rows.training
+        values.add(name, given, options.get("reduce_fx", "mean"), options.get("batch_size") or 1)
+        if rows.new is not None:  # from a hook at the end of the epoch, when its row is already made
+            late = values.take(self.ranks.gather if options.get("sync_dist") else lambda own: [own])
+            rows.new |= late
+            publish(self.trainer, self, late)
+        elif not isinstance(given, Metric):
+            self.trainer.callback_metrics[name] = torch.tensor(float(given))
+        return None
+
+    # Evaluating. Copies end their episodes at different times, so the first batch plays those of all batches.
+
+    def val_dataloader(self) -> range:
+        return range(min(int(self.evaluation.validation_episodes), MAX_EVALUATION_BATCHES))
+
+    def test_dataloader(self) -> range:
+        return range(min(int(self.evaluation.episodes), MAX_EVALUATION_BATCHES))
+
+    def validation_step(self, batch: int, batch_idx: int = 0) -> None:
+        fitting = self.trainer.state.fn == "fit"
+        if batch or (fitting and self.ranks.rank):
+            return
+        batches = self.trainer.num_sanity_val_batches if self.trainer.sanity_checking else self.trainer.num_val_batches
+        evaluator = self.evaluator(batches[0] / len(self.val_dataloader()))
+        evaluator.interrupted = lambda: fitting and self.stop_requested
+        lengths = self.collector.episodes.means() if fitting else {}
+        with suppress(Interrupted):
+            self.log_dict(
+                evaluator.validate(lengths.get("length", self.rows.latest.get("train/length", 0))), batch_size=1
+            )
+
+    def test_step(self, batch: int, batch_idx: int = 0) -> None:
+        if not batch:
+            whole, share = self.evaluation, self.trainer.num_test_batches[0] / len(self.test_dataloader())
+            self.evaluation = whole.shortened(share)
+            try:
+                self.test_results = self.results()
+            finally:
+                self.evaluation = whole
+            self.log_dict(self.test_results["metrics"], batch_size=1)
+
+    def evaluator(self, share: float = 1.0) -> Evaluator:
+        self.prepare_to_act(testing=True)
+        settings, recipe = self.evaluation.shortened(share), replace(self.recipe, vectorized=False)
+        return Evaluator(settings, recipe, self.policies, self.n_envs, self.seed, self.device, self.study)
+
+    def results(self) -> Results:
+        """Test the current weights."""
+        run = {
+            "env_steps": self.clock.env_steps,
+            "train_seconds": round(self.clock.train_seconds, 3),
+            "seed": self.seed,
+        }
+        return run | {"episodes": self.evaluation.episodes} | self.evaluator().test()
+
+    # Saving and resuming
+
+    def rank_state(self) -> State:
+        """The state that differs between the ranks."""
+        return {
+            "collector": self.collector.state_dict(),
+            "texts": texts_of(sorted(self.collector.env.text_ids)),
+            "losses": self.rows.losses.state_dict(),
+            "logged": self.rows.training.state_dict(),
+            "optimization": self.optimization.state_dict(),
+            "generators": global_generator_states(self.device),
+            "discounted_sums": [torch.as_tensor(scaler.running_sum).cpu().numpy() for scaler in self.reward_scalers],
+        }
+
+    def load_rank_states(self, states: list[State]) -> bool:
+        """Take this rank's part of the saved states. Says whether its episodes go on where they were."""
+        # All ranks' texts, since a replay buffer may be shared out anew.
+        self.collector.env.text_ids.update(text_id(text) for state in states for text in state["texts"])
+        if len(states) != self.ranks.size:
+            self.notify(
+                f"The run was saved on {len(states)} device(s). It goes on with new episodes on {self.ranks.size}."
+            )
+            return False
+        state, obstacle = states[self.ranks.rank], None
+        self.rows.losses, self.rows.training = Averages(state["losses"]), LoggedValues(state["logged"])
+        try:
+            self.collector.load_state_dict(state["collector"])
+            for scaler, sums in zip(self.reward_scalers, state["discounted_sums"], strict=True):
+                scaler.running_sum = to_device(sums, self.device)
+        except CannotRestore as error:
+            obstacle = str(error)
+            self.collector.restart()
+        if reason := next(filter(None, self.ranks.gather(obstacle)), None):
+            self.notify(f"{self.recipe.name} cannot be restored: {reason}. The run goes on with new episodes.")
+        restore_global_generators(state["generators"], self.device)  # last, since replaying may have drawn from them
+        return obstacle is None
+
+    def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
+        if KEY not in checkpoint:  # Lightning saves weights alone without asking the callbacks
+            self.save_run(checkpoint)
+
+    def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
+        self.restore_run(checkpoint)
+
+    def save_run(self, checkpoint: Checkpoint) -> None:
+        state = {
+            "config": self.config(),
+            "conventions": self.conventions.record,
+            "clock": asdict(self.clock),
+            "schedules": {name: asdict(schedule) for name, schedule in self.schedules.items()},
+            "latest": self.rows.latest,
+            "ranks": self.ranks.gather(self.rank_state(), everywhere=False) if hasattr(self, "collector") else [],
+        }
+        put_state(checkpoint, state)
+        # In the form that `load_from_checkpoint` reads, and with no live object.
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = deepcopy(self.description["init_args"]) | {
+            "_class_path": self.description["class_path"],
+            "_instantiator": "pytorch_lightning.cli.instantiate_module",
+        }
+
+    def restore_run(self, checkpoint: Checkpoint) -> None:
+        """All but the weights, which come next. Doing it again changes nothing."""
+        saved = get_state(checkpoint)
+        if self._trainer is not None and self.trainer.state.fn == "fit" and not self.trainer.state.finished:
+            check_overrides(saved, self.description, self.fixed_on_resume, self.schedules)
+            self._resumed = saved
+        self.adopt(conventions_of(saved["conventions"]))
+        budget, self.clock = self.clock.budget, Clock(**saved["clock"])
+        self.clock.change_budget(budget)
+        self.seed, self.rows.latest = saved["config"]["seed_everything"], saved["latest"]
+        self.prepare_to_act(testing=True)
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: str | Path | IO, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
+        """As Lightning's, after bringing the class paths of an earlier release up to date."""
+        checkpoint, migrated = torch.load(checkpoint_path, "cpu", weights_only=True), io.BytesIO()
+        get_state(checkpoint)
+        torch.save(checkpoint, migrated)
+        migrated.seek(0)
+        return super().load_from_checkpoint(migrated, *args, **kwargs)
+
+    @cached_property
+    def description(self) -> Config:
+        return describe(type(self), self._init_args)
+
+    def config(self) -> Config:
+        """The config that reruns the run, in plain values."""
+        return {"seed_everything": self.seed, "trainer": self.trainer_config, "model": self.description}
+
+    def default_name(self) -> str:
+        return f"{self.recipe.name.rpartition('/')[2]}_{type(self).__name__}".lower()
+
+
+def _shapes(module: nn.Module) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in module.state_dict().items()}

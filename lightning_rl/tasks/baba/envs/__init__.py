@@ -1,0 +1,1 @@
+"""The Baba tasks as environments, with their level generators and their pictures."""

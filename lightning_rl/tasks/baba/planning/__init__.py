@@ -1,0 +1,1 @@
+"""Searching for winning moves: the planner, and the teacher that is built on it."""

@@ -1,0 +1,124 @@
+"""An update as one `torch.compile` graph: the loss, its gradient, the clipping and Adam.
+
+With a small network, an update's time goes into calls and not into arithmetic, so only the whole step is worth it.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, grad
+from torch.optim import Adam, AdamW, Optimizer
+
+from lightning_rl.training.losses import LossFunction, Report, total_and_report
+
+OPTIONS = {"size_asserts": False, "fallback_random": True}  # the last draws the numbers that the plain step would
+CPU_OPTIONS = {"cpp_wrapper": True, "cpp.use_decompose_tanh": True}
+MAX_GRAPHS = 6
+"""For one loss. Each new shape takes one, and so does each new value of a Python number that the loss reads."""
+
+type CompiledStep[Inputs] = Callable[[Inputs], tuple[Sequence[Tensor | None], Report]]
+"""Returns the gradient of each parameter, or None for a frozen one."""
+
+
+class TracedAdam:
+    """Adam (Kingma and Ba 2015) and AdamW in plain operations, on the state of a torch optimiser."""
+
+    @staticmethod
+    def suits(optimizer: Optimizer) -> bool:
+        plain = not any(group.get("amsgrad") or group.get("maximize") for group in optimizer.param_groups)
+        return type(optimizer) in (Adam, AdamW) and plain
+
+    def __init__(self, optimizer: Optimizer, parameters: Sequence[Tensor], max_grad_norm: float | None) -> None:
+        self.groups, self.max_grad_norm = optimizer.param_groups, max_grad_norm
+        self._group_of = {weight: index for index, group in enumerate(self.groups) for weight in group["params"]}
+        self.places, self.states = [self._group_of[weight] for weight in parameters], []
+        for weight, place in zip(parameters, self.places, strict=True):
+            if not (state := optimizer.state[weight]):
+                on_device = self.groups[place]["fused"] or self.groups[place]["capturable"]
+                state["step"] = torch.zeros((), device=weight.device if on_device else "cpu")
+                state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(weight), torch.zeros_like(weight)
+            self.states.append((state["step"], state["exp_avg"], state["exp_avg_sq"]))
+        # A graph is compiled anew for each value of a Python number, so the rates are tensors.
+        self.rates, self._rates = torch.zeros(len(self.groups), device=parameters[0].device), list[float]()
+
+    def read_rates(self) -> None:
+        if (rates := [float(group["lr"]) for group in self.groups]) != self._rates:
+            self._rates = rates
+            self.rates.copy_(torch.tensor(rates))
+
+    def step(self, parameters: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
+        """Returns the clipped gradients."""
+        if self.max_grad_norm is not None:
+            norm = torch.stack([each.square().sum() for each in gradients if each is not None]).sum().sqrt()
+            scale = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
+            gradients = [None if each is None else each * scale for each in gradients]
+        for weight, gradient, place, state in zip(parameters, gradients, self.places, self.states, strict=True):
+            if gradient is None:
+                continue
+            group, rate, (count, mean, square) = self.groups[place], self.rates[place], state
+            (beta1, beta2), decay = group["betas"], group["weight_decay"]
+            if decay and group["decoupled_weight_decay"]:
+                weight.mul_(1 - rate * decay)
+            elif decay:
+                gradient = gradient + decay * weight
+            count.add_(1)
+            mean.lerp_(gradient, 1 - beta1)
+            square.lerp_(gradient.square(), 1 - beta2)
+            weight.sub_(rate / (1 - beta1**count) * mean / ((square / (1 - beta2**count)).sqrt() + group["eps"]))
+        return list(gradients)
+
+
+class _LossModule(nn.Module):
+    """`functional_call` swaps a module's weights only while it calls `forward`."""
+
+    def __init__(self, owner: nn.Module, loss: LossFunction[Any], total_name: str) -> None:
+        super().__init__()
+        self.owner, self.loss, self.total_name = owner, loss, total_name
+
+    def forward(self, inputs: object) -> tuple[Tensor, Report]:
+        return total_and_report(self.loss(inputs), self.total_name)
+
+
+def compiled_step[Inputs](
+    loss: LossFunction[Inputs], owner: nn.Module, parameters: Sequence[Tensor], total_name: str, adam: TracedAdam | None
+) -> CompiledStep[Inputs]:
+    """Without `adam` it stops at the gradients. A call raises if the loss cannot be traced or compiled.
+
+    Args:
+        owner: The module that holds every weight which the loss reads.
+        parameters: Those to differentiate, unless they are frozen at the time.
+    """
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # it warns of CUDA on a machine without
+    module = _LossModule(owner, loss, total_name)
+    index_of = {weight: index for index, weight in enumerate(parameters)}
+    named = list(module.named_parameters(remove_duplicate=False))
+    own = [(name, index_of[weight]) for name, weight in named if weight in index_of]
+    others = [(name, weight) for name, weight in named if weight not in index_of and weight.requires_grad]
+
+    def step(inputs: Inputs) -> tuple[Sequence[Tensor | None], Report]:
+        names: list[tuple[str, ...]] = []
+
+        def total_of(trained: dict[int, Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+            weights = {name: weight.detach() for name, weight in others}
+            weights |= {name: trained[index] for name, index in own if index in trained}
+            total, report = functional_call(module, weights, (inputs,), tie_weights=False)
+            names.append(report.names)
+            return total, (total, report.values)
+
+        trained = {index: weight.detach() for index, weight in enumerate(parameters) if weight.requires_grad}
+        found, (total, values) = grad(total_of, has_aux=True)(trained)
+        if total.requires_grad:
+            raise RuntimeError("the loss reaches a weight other than through its module, which would get no gradient")
+        gradients: Sequence[Tensor | None] = [found.get(index) for index in range(len(parameters))]
+        if adam is not None:
+            with torch.no_grad():
+                gradients = adam.step(parameters, gradients)
+        return gradients, Report(names[0], values)
+
+    options: dict[str, Any] = OPTIONS | (CPU_OPTIONS if parameters[0].is_cpu else {})
+    return torch.compile(
+        step, fullgraph=True, dynamic=False, options=options, recompile_limit=MAX_GRAPHS, isolate_recompiles=True
+    )
