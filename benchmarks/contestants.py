@@ -48,7 +48,7 @@ def time_fit(args: list[str], watch: Stopwatch) -> dict[str, float]:
 
 def lightning_rl(row: Row, seed: int, watch: Stopwatch, compile: bool) -> dict[str, float]:
     policy = {"net_arch": [row.width] * 2, "normalize_observations": False} | ({"memory": "lstm"} if row.lstm else {})
-    options = row.options | {"n_envs": row.n_envs, "total_timesteps": row.steps, "compile": compile or None}
+    options = row.options | {"n_envs": row.n_envs, "total_timesteps": row.steps, "compile": compile}
     # SB3 keeps the critic's gradient out of a shared LSTM. Here it flows in, and unscaled it would drown the actor's.
     options |= {"env": "CartPole-v1", "normalize_rewards": row.lstm, "policy": {"init_args": policy}}
     options |= {"double": False, "huber": True} if row.algorithm == "DQN" else {"optimizer_kwargs": {"eps": 1e-5}}

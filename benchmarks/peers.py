@@ -12,7 +12,7 @@ from benchmarks.rows import ROWS
 from reproduce.pages import ROOT
 from reproduce.tables import table
 
-NAMES = {"eager": "Default", "compiled": "`compile`", "sb3": "SB3", "sbx": "SBX", "benchmarl": "BenchMARL"}
+NAMES = {"eager": "Plain", "compiled": "Compiled", "sb3": "SB3", "sbx": "SBX", "benchmarl": "BenchMARL"}
 OURS = ("eager", "compiled")
 PACKAGES = ("stable-baselines3==2.9.2", "sb3-contrib==2.9.2", "sbx-rl==0.28.0", "torchrl>=0.10,<0.12", "tqdm")
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"}

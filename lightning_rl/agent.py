@@ -14,11 +14,11 @@ from lightning_rl.envs import Group, View
 from lightning_rl.envs.checks import check_legal_action
 from lightning_rl.envs.single_agent import SOLE_GROUP
 from lightning_rl.envs.spaces import space_tree, stack_observations
-from lightning_rl.envs.trees import leaves, map_tree
+from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.networks.distributions import ActionValues
 from lightning_rl.networks.noise import Noise
-from lightning_rl.runs.checkpoint_file import get_state, load_fitting, read_checkpoint
+from lightning_rl.runs.checkpoint_file import Checkpoint, get_state, load_fitting, read_checkpoint
 from lightning_rl.runs.description import rebuild
 from lightning_rl.runs.outputs import without_recorders
 from lightning_rl.runs.trust import checked_config
@@ -49,7 +49,7 @@ class Agent:
                 raise InputError(f"The agent was trained to observe {own}, but this environment shows {given}.")
         self._group_of = {agent: name for name, group in groups.items() for agent in group.agents}
 
-    def predict(self, observation: Any, state: Any = None, deterministic: bool = True) -> tuple[Any, Any]:
+    def predict(self, observation: Tree, state: Tree = None, deterministic: bool = True) -> tuple[Tree, Tree]:
         """An action that `env.step` takes, and the state to pass with the episode's next observation.
 
         `state=None` starts an episode. For a PettingZoo environment all four are dicts keyed by agent.
@@ -64,7 +64,7 @@ class Agent:
                 actions[agent], states[agent] = self._act(self._group_of[agent], seen, states.get(agent), deterministic)
         return actions, states
 
-    def preferences(self, observation: Any, state: Any = None) -> tuple[str, np.ndarray]:
+    def preferences(self, observation: Tree, state: Tree = None) -> tuple[str, np.ndarray]:
         """Of a lone agent with Discrete actions: `"Q"` and each action's value, or `"chance"` and its probability."""
         choice, _ = self._choose(SOLE_GROUP, observation, state)
         if isinstance(choice, ActionValues):
@@ -75,13 +75,13 @@ class Agent:
             chances = reduce(np.kron, [row[:size] for row, size in zip(chances, sizes, strict=True)][::-1])
         return "chance", chances
 
-    def _act(self, group: str, observation: Any, memory: Tensor | None, deterministic: bool) -> tuple[Any, Any]:
+    def _act(self, group: str, observation: Tree, memory: Tensor | None, deterministic: bool) -> tuple[Any, Any]:
         choice, memory = self._choose(group, observation, memory)
         action = choice.mode() if deterministic else choice.sample(Noise(self._generator))
         return self.model.policies[group].head.for_env(action.detach().cpu().numpy())[0], memory
 
     @torch.no_grad()
-    def _choose(self, group: str, observation: Any, memory: Tensor | None) -> tuple[Any, Any]:
+    def _choose(self, group: str, observation: Tree, memory: Tensor | None) -> tuple[Any, Any]:
         policy, (_, observation_space, action_space) = self.model.policies[group], self.model.groups[group]
         device = self._generator.device
         try:
@@ -99,7 +99,7 @@ class Agent:
         return choice, memory
 
 
-def load_weights(model: Algorithm, checkpoint: dict[str, Any]) -> None:
+def load_weights(model: Algorithm, checkpoint: Checkpoint) -> None:
     model.restore_run(checkpoint)
     model.on_load_checkpoint(checkpoint)
     load_fitting(model, checkpoint["state_dict"], "The checkpoint's weights")

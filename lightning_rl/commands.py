@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, override
 
 from lightning_rl.errors import InputError
 
@@ -36,6 +36,7 @@ class PlainParser(argparse.ArgumentParser):
     def __init__(self, command: str, **kwargs: Any) -> None:
         super().__init__(f"lightning-rl {command}", description=COMMANDS[command].purpose, allow_abbrev=False, **kwargs)
 
+    @override
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See {self.prog} --help.")
 

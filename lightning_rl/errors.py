@@ -23,7 +23,7 @@ def suggestion(word: str, known: Collection[str]) -> str:
     return f" Choose from: {', '.join(known)}." if 0 < len(known) <= 12 else ""
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} cannot be {value!r}.{suggestion(str(value), choices)}")
     return value

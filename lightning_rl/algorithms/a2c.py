@@ -1,5 +1,7 @@
 """Advantage actor-critic: the synchronous form of Mnih et al. (2016)."""
 
+from typing import override
+
 from lightning_rl.algorithms.on_policy import OnPolicyAlgorithm, RolloutOptions, Targets
 from lightning_rl.errors import check_number
 from lightning_rl.functional import masked_mean, policy_gradient_loss, standardize, value_loss
@@ -33,6 +35,7 @@ class A2C(OnPolicyAlgorithm):
         self.vf_coef = check_number("vf_coef", vf_coef)
         self.normalize_advantage = normalize_advantage
 
+    @override
     def loss(self, batch: Batch, prediction: Prediction, targets: Targets) -> Loss:
         valid = batch.valid
         advantage = standardize(targets.advantage, valid) if self.normalize_advantage else targets.advantage

@@ -11,7 +11,7 @@ from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, ClassVar, Self, TypedDict
+from typing import IO, Any, ClassVar, Self, TypedDict, override
 
 import torch
 from gymnasium import Space
@@ -46,12 +46,11 @@ from lightning_rl.networks.conventions import Conventions
 from lightning_rl.networks.normalizers import RewardScaler
 from lightning_rl.networks.observers import Observer
 from lightning_rl.runs.attach import attach_run_callbacks, check_trainer_options
-from lightning_rl.runs.checkpoint_file import KEY, get_state, load_fitting, put_state, read_checkpoint
+from lightning_rl.runs.checkpoint_file import KEY, Checkpoint, get_state, load_fitting, put_state, read_checkpoint
 from lightning_rl.runs.description import Config, describe
 from lightning_rl.runs.loop import publish
 from lightning_rl.runs.migrations import conventions_of
 from lightning_rl.runs.overrides import changed_options, check_overrides
-from lightning_rl.runs.run import Checkpoint
 from lightning_rl.training.clock import Clock
 from lightning_rl.training.losses import Losses
 from lightning_rl.training.optimization import Optimization, scheduled_groups
@@ -309,6 +308,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
     # Training
 
     @LightningModule.trainer.setter  # type: ignore[attr-defined]
+    @override
     def trainer(self, trainer: Trainer | None) -> None:
         # This comes before any hook, and no subclass replaces it by accident.
         LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
@@ -329,6 +329,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             saved = get_state(read_checkpoint(self.initial_weights, lazily=True), self.initial_weights)
             self.adopt(conventions_of(saved["conventions"]))
 
+    @override
     def configure_optimizers(self) -> OptimizerLRScheduler:
         """One for each updater. An override may return any optimisers, groups and schedulers instead."""
         owned = filter(None, (list(updater.parameters()) for updater in self.optimization.updaters))
@@ -386,6 +387,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         stops = trainer.should_stop or (self.stop_requested and self.ranks.size == 1)  # several must agree first
         return not (stops or self.clock.spent or self.row_is_due() or 0 <= trainer.max_steps <= trainer.global_step)
 
+    @override
     def training_step(self, rounds: Iterator[Experience], batch_idx: int = 0) -> None:
         started = time.perf_counter()
         self.optimization.before_step()
@@ -401,6 +403,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
                 raise RunError(f"loss_weights names {name}, which the policy has not.{suggestion(name, known)}")
         self.clock.train_seconds += time.perf_counter() - started
 
+    @override
     def log(  # type: ignore[override]
         self,
         name: str,
@@ -431,12 +434,15 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
 
     # Evaluating. Copies end their episodes at different times, so the first batch plays those of all batches.
 
+    @override
     def val_dataloader(self) -> range:
         return range(min(int(self.evaluation.validation_episodes), MAX_EVALUATION_BATCHES))
 
+    @override
     def test_dataloader(self) -> range:
         return range(min(int(self.evaluation.episodes), MAX_EVALUATION_BATCHES))
 
+    @override
     def validation_step(self, batch: int, batch_idx: int = 0) -> None:
         fitting = self.trainer.state.fn == "fit"
         if batch or (fitting and self.ranks.rank):
@@ -450,6 +456,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
                 evaluator.validate(lengths.get("length", self.rows.latest.get("train/length", 0))), batch_size=1
             )
 
+    @override
     def test_step(self, batch: int, batch_idx: int = 0) -> None:
         if not batch:
             whole, share = self.evaluation, self.trainer.num_test_batches[0] / len(self.test_dataloader())
@@ -511,10 +518,12 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         restore_global_generators(state["generators"], self.device)  # last, since replaying may have drawn from them
         return obstacle is None
 
+    @override
     def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
         if KEY not in checkpoint:  # Lightning saves weights alone without asking the callbacks
             self.save_run(checkpoint)
 
+    @override
     def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
         self.restore_run(checkpoint)
 
@@ -547,7 +556,8 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         self.prepare_to_act(testing=True)
 
     @classmethod
-    def load_from_checkpoint(cls, checkpoint_path: str | Path | IO, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
+    @override
+    def load_from_checkpoint(cls, checkpoint_path: str | Path | IO, *args: Any, **kwargs: Any) -> Self:
         """As Lightning's, after bringing the class paths of an earlier release up to date."""
         checkpoint, migrated = torch.load(checkpoint_path, "cpu", weights_only=True), io.BytesIO()
         get_state(checkpoint)

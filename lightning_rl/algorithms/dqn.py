@@ -1,6 +1,7 @@
 """Deep Q-learning (Mnih et al. 2015)."""
 
 from collections.abc import Callable
+from typing import override
 
 from gymnasium import Space
 from torch import Tensor
@@ -60,10 +61,12 @@ class DQN(OffPolicyAlgorithm[QNetwork]):
             check_number("exploration_fraction", exploration_fraction, 0, 1),
         )
 
+    @override
     def prepare_to_act(self, testing: bool) -> None:
         for policy in self.policies.values():
             policy.epsilon = 1.0 if self.warming_up and not testing else self.scheduled("epsilon")
 
+    @override
     def loss(self, group: str, batch: Batch, lookahead: NStepTarget) -> Loss:
         networks = self.policies[group], self.target_policies[group]
         loss, network_losses = q_learning_loss(*networks, batch, lookahead, self.double_q, self.huber)

@@ -1,6 +1,7 @@
 """The deep reinforcement relevance network (He et al. 2016)."""
 
 from collections.abc import Callable
+from typing import override
 
 from gymnasium import Space
 
@@ -45,11 +46,13 @@ class DRRN(OffPolicyAlgorithm[QNetwork]):
         self.schedules["epsilon"] = as_schedule("epsilon", epsilon, high=1)
         self.test_temperature = check_number("test_temperature", test_temperature)
 
+    @override
     def prepare_to_act(self, testing: bool) -> None:
         for policy in self.policies.values():
             policy.temperature = self.test_temperature if testing else self.scheduled("temperature")
             policy.epsilon = 0.0 if testing else 1.0 if self.warming_up else self.scheduled("epsilon")
 
+    @override
     def loss(self, group: str, batch: Batch, lookahead: NStepTarget) -> Loss:
         networks = self.policies[group], self.target_policies[group]
         loss, network_losses = q_learning_loss(*networks, batch, lookahead, self.double_q, self.huber)

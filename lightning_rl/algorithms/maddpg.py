@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import override
 
 import torch
 from gymnasium import Space
@@ -65,6 +66,7 @@ class MADDPG(OffPolicyAlgorithm[ActorCritic]):
         )
         self.schedules["ent_coef"] = as_schedule("ent_coef", ent_coef)
 
+    @override
     def build_critics(self, policies: dict[str, ActorCritic], env: BatchedEnv) -> None:
         if any(policy.memory or policy.chooses for policy in policies.values()):
             raise InputError("MADDPG has no memory, and does not choose among sentences. Use PPO.")
@@ -72,6 +74,7 @@ class MADDPG(OffPolicyAlgorithm[ActorCritic]):
         for name, size in central_sizes(policies, env).items():
             policies[name].build_critic(size + n_actions)
 
+    @override
     def minibatch_losses(self, minibatch: ReplayMinibatch) -> list[Loss]:
         """Puts the critics' inputs in the states: the agent's own action first, then the others', then the rest."""
         taken, following = {}, {}
@@ -103,6 +106,7 @@ class MADDPG(OffPolicyAlgorithm[ActorCritic]):
             seen = joint_observations(self.policies, {name: step.observation for name, step in steps.items()}) | seen
         return {name: torch.cat([seen_from(name, actions), seen[name]], dim=-1) for name in steps}
 
+    @override
     def loss(self, group: str, batch: Batch, lookahead: NStepTarget) -> Loss:
         policy, target, valid = self.policies[group], self.target_policies[group], batch.valid
         now, later = lookahead.state  # type: ignore[misc]

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import override
 
 import numpy as np
 from gymnasium import Space
@@ -99,11 +100,13 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
         self.target_update_interval = None if interval is None else check_count("target_update_interval", interval)
         self.tau = check_number("tau", tau, 0, 1)
 
+    @override
     def build_networks(self) -> None:
         super().build_networks()
         self.target_networks = TargetNetworks(self.networks)
         self.target_policies: dict[str, PolicyT] = dict(zip(self.groups, self.target_networks, strict=True))  # type: ignore[arg-type]
 
+    @override
     def check_ranks(self) -> None:
         super().check_ranks()
         if self.sampling.size < self.ranks.size:
@@ -117,12 +120,14 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
     def warming_up(self) -> bool:
         return any(buffer.n_added < self.sampling.warm_up for buffer in self.replay.values())
 
+    @override
     def train_dataloader(self) -> ReplayDataset:
         if self.sampling.warm_up * self.n_envs > self.clock.budget:
             self.notify("learning_starts is beyond total_timesteps, so nothing is learned.")
         sampling = self.sampling._replace(size=self.ranks.share_size(self.sampling.size))
         return ReplayDataset(self.collector, self.pacing(), self.replay, sampling)
 
+    @override
     def learn(self, experience: ReplayRound) -> None:
         self.update_reward_scalers(experience.fresh)
         self.update_observers(experience.fresh)
@@ -133,12 +138,14 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
             if not self.update(minibatch):
                 return
 
+    @override
     def minibatch_losses(self, minibatch: ReplayMinibatch) -> list[Loss]:
         return [
             self.loss(name, batch, ahead._replace(reward=self.scale_rewards(name, ahead.reward)))
             for name, (batch, ahead) in minibatch.items()
         ]
 
+    @override
     def start_from(self, path: str) -> None:
         super().start_from(path)
         self.target_networks.load_state_dict(self.networks.state_dict())
@@ -146,10 +153,12 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
     def update_targets(self) -> None:
         self.target_networks.follow(self.tau)
 
+    @override
     def rank_state(self) -> State:
         replay = {name: buffer.state_dict() for name, buffer in self.replay.items()} if self.saves_replay else None
         return super().rank_state() | {"replay": replay}
 
+    @override
     def load_rank_states(self, states: list[State]) -> bool:
         exact = super().load_rank_states(states)
         if not states or states[0]["replay"] is None:

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 import torch
 from gymnasium import Space
@@ -121,11 +121,13 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
             raise InputError(f"chunk_length ({given}) must divide n_steps ({self.steps_per_round}).")
         return given
 
+    @override
     def build_critics(self, policies: dict[str, ActorCritic], env: BatchedEnv) -> None:
         for name, size in central_sizes(policies, env).items():
             if policies[name].central_critic:
                 policies[name].build_critic(policies[name].n_features + size)
 
+    @override
     def check_ranks(self) -> None:
         super().check_ranks()
         if self.n_envs // self.ranks.size * self.steps_per_round // self.chunk_length < self.n_minibatches:
@@ -135,9 +137,11 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
     def loss(self, batch: Batch, prediction: Prediction, targets: Targets) -> Loss:
         """The loss of one group's minibatch. `prediction` is from the current weights, and carries the gradient."""
 
+    @override
     def train_dataloader(self) -> RolloutDataset:
         return RolloutDataset(self.collector, self.pacing())
 
+    @override
     def learn(self, experience: dict[str, Batch]) -> None:
         self.update_reward_scalers(experience)
         with acting(self.policies.values()):
@@ -170,6 +174,7 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
                 if not self.update(minibatch):
                     return
 
+    @override
     def minibatch_losses(self, minibatch: RolloutMinibatch) -> list[Loss]:
         losses = []
         for name, (batch, targets) in minibatch.items():

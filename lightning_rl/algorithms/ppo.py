@@ -1,5 +1,7 @@
 """Proximal policy optimisation (Schulman et al. 2017)."""
 
+from typing import override
+
 import torch
 
 from lightning_rl.algorithms.on_policy import OnPolicyAlgorithm, RolloutMinibatch, RolloutOptions, Targets
@@ -43,6 +45,7 @@ class PPO(OnPolicyAlgorithm):
         self.normalize_advantage = normalize_advantage
         self.target_kl = None if target_kl is None else check_number("target_kl", target_kl)
 
+    @override
     def loss(self, batch: Batch, prediction: Prediction, targets: Targets) -> Loss:
         valid, clip_range = batch.valid, self.scheduled("clip_range")
         advantage = standardize(targets.advantage, valid) if self.normalize_advantage else targets.advantage
@@ -58,6 +61,7 @@ class PPO(OnPolicyAlgorithm):
             approx_kl = masked_mean(ratio - 1 - log_ratio, valid)
         return Loss(total, {"policy": policy, "value": value, "entropy": entropy, "approx_kl": approx_kl})
 
+    @override
     def update(self, minibatch: RolloutMinibatch) -> bool:
         stop_if = None if self.target_kl is None else self.exceeds_target_kl
         return self.updater.minimize(self.minibatch_losses, minibatch, stop_if) is not None

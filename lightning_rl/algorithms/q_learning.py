@@ -1,6 +1,7 @@
 """Online Q-learning (Watkins 1989): one update for each step, with no replay and no target network."""
 
 from collections.abc import Callable
+from typing import override
 
 import torch
 from gymnasium import Space
@@ -57,18 +58,22 @@ class QLearning(Algorithm[QNetwork, dict[str, Batch], dict[str, Batch]]):
         self.schedules["epsilon"] = as_schedule("epsilon", epsilon, high=1)
         self.test_epsilon = check_number("test_epsilon", test_epsilon, 0, 1)
 
+    @override
     def prepare_to_act(self, testing: bool) -> None:
         for policy in self.policies.values():
             policy.epsilon = self.test_epsilon if testing else self.scheduled("epsilon")
 
+    @override
     def train_dataloader(self) -> RolloutDataset:
         return RolloutDataset(self.collector, self.pacing())
 
+    @override
     def learn(self, experience: dict[str, Batch]) -> None:
         self.update_reward_scalers(experience)
         self.update_observers(experience)
         self.update(experience)
 
+    @override
     def minibatch_losses(self, minibatch: dict[str, Batch]) -> list[Loss]:
         return [self.loss(name, step) for name, step in minibatch.items()]
 

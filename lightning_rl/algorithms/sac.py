@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, override
 
 import torch
 from gymnasium import Space
@@ -92,6 +92,7 @@ class SAC(OffPolicyAlgorithm[SACPolicy]):
     def temperature_parameters(self) -> list[Tensor]:
         return [self.log_temperature]
 
+    @override
     def prepare_to_act(self, testing: bool) -> None:
         for policy in self.policies.values():
             policy.warming_up = self.warming_up and not testing
@@ -99,6 +100,7 @@ class SAC(OffPolicyAlgorithm[SACPolicy]):
     def temperature(self, group: str) -> Tensor:
         return self.log_temperature[self.place[group]].detach().exp()
 
+    @override
     def update(self, minibatch: ReplayMinibatch) -> bool:
         self.critic_updater.minimize(self.minibatch_losses, minibatch)
         report = self.actor_updater.minimize(self.actor_losses, minibatch)
@@ -108,6 +110,7 @@ class SAC(OffPolicyAlgorithm[SACPolicy]):
             self.update_targets()
         return report is not None
 
+    @override
     def loss(self, group: str, batch: Batch, lookahead: NStepTarget) -> Loss:
         """Equations 3 and 5: each critic learns r + discount (min Q'(s', a') - temperature log pi(a'|s'))."""
         policy, target = self.policies[group], self.target_policies[group]

@@ -1,6 +1,7 @@
 """Twin delayed deep deterministic policy gradient (Fujimoto et al. 2018, algorithm 1)."""
 
 from collections.abc import Callable
+from typing import override
 
 from gymnasium import Space
 from torch import Tensor
@@ -80,10 +81,12 @@ class TD3(OffPolicyAlgorithm[TD3Policy]):
     def critic_parameters(self) -> list[Tensor]:
         return [weight for policy in self.policies.values() for weight in policy.critics.parameters()]
 
+    @override
     def prepare_to_act(self, testing: bool) -> None:
         for policy in self.policies.values():
             policy.warming_up, policy.action_noise = self.warming_up and not testing, self.scheduled("action_noise")
 
+    @override
     def update(self, minibatch: ReplayMinibatch) -> bool:
         if self.critic_updater.minimize(self.minibatch_losses, minibatch) is None:
             return False
@@ -92,6 +95,7 @@ class TD3(OffPolicyAlgorithm[TD3Policy]):
             self.update_targets()
         return True
 
+    @override
     def loss(self, group: str, batch: Batch, lookahead: NStepTarget) -> Loss:
         """Each critic learns r + discount min Q'(s', a'), where a' is the target actor's action plus noise."""
         policy, target = self.policies[group], self.target_policies[group]

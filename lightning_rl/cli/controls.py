@@ -7,7 +7,7 @@ import sys
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, override
 
 from lightning_rl.errors import suggestion
 from lightning_rl.reports.scenes import printable
@@ -65,9 +65,11 @@ class Controls:
 
 
 class Commands(Controls):
+    @override
     def offer(self, names: list[str]) -> None:
         pass
 
+    @override
     def correction(self, typed: str, names: list[str]) -> str:
         verbs, nouns = (", ".join(dict.fromkeys(name.partition(" ")[part] for name in names)) for part in (0, 2))
         return f"A command is one of {verbs}; and then one of {nouns}. q quits.{suggestion(typed, names)}"
@@ -81,9 +83,11 @@ class Keys(Controls):
         self._keys = keys
         self._waiting: list[str] = []
 
+    @override
     def show(self, scene: str, news: str) -> None:
         print(CLEAR * sys.stdout.isatty() + printable(scene, colours=True), news, sep="\n", flush=True)
 
+    @override
     def choose(self, names: list[str], hint: str) -> int:
         waiting = " Space waits." * ("wait" in names)
         print(f"{self._keys} move.{waiting} n starts anew, and q quits.", *[hint] * bool(hint), sep="\n", flush=True)
@@ -92,6 +96,7 @@ class Keys(Controls):
             if (name := ARROWS.get(key[-1]) if len(key) > 1 else LETTERS.get(key.lower())) in names:
                 return names.index(name)
 
+    @override
     def pause(self) -> None:
         print("Enter plays again, and q quits.", flush=True)
         while self._key() not in "\r\n":

@@ -4,7 +4,7 @@ import logging
 import secrets
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 import yaml
 from jsonargparse import ArgumentError, set_parsing_settings
@@ -90,12 +90,14 @@ class ExperimentCLI(LightningCLI):
             },
         )
 
+    @override
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         # As in LightningCLI, less `--data`: an algorithm makes its own.
         parser.add_lightning_class_args(Trainer, "trainer")
         parser.set_defaults({f"trainer.{key}": value for key, value in TRAINER_DEFAULTS.items()})
         parser.add_lightning_class_args(Algorithm, "model", subclass_mode=True)
 
+    @override
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--run_dir", type=str | None, help="The folder to write. For fit, by default under logs/.")
         parser.add_argument(
@@ -105,6 +107,7 @@ class ExperimentCLI(LightningCLI):
         parser.add_argument("--ckpt_path", type=str | None, help="The checkpoint to resume or to test.")
         parser.add_argument("--trust", action="store_true", help="Let the checkpoint name, and so run, your own code.")
 
+    @override
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         try:
             with warnings.catch_warnings():
@@ -121,6 +124,7 @@ class ExperimentCLI(LightningCLI):
         if not isinstance(self.config.seed_everything, bool):
             check_count("seed_everything", self.config.seed_everything, low=0, high=2**32 - 1)
 
+    @override
     def _set_seed(self) -> None:
         if isinstance(self.config.seed_everything, bool):  # the run must still be able to name its seed
             self.config.seed_everything = secrets.randbits(32)
@@ -136,7 +140,7 @@ class ExperimentCLI(LightningCLI):
         if not writes_files(self.stored):
             return
         config = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
-        if self.recorder.run_dir is None and rank_zero_only.rank == 0:  # only rank zero writes
+        if self.recorder.run_dir is None and rank_zero_only.rank == 0:  # type: ignore[attr-defined]
             self.recorder.run_dir = self.recorder.choose_folder(ckpt_path, "", "resumed").path
         folder, model = Path(self.recorder.run_dir or ""), config["model"]
         if moved := confine(config["trainer"], self.stored.get("trainer") or {}, folder):
@@ -147,6 +151,7 @@ class ExperimentCLI(LightningCLI):
             self.notes.append("RecordVideo is off. To record again, give it in --model.env_wrappers.")
         self.config = self.parser.parse_object(config)
 
+    @override
     def instantiate_classes(self) -> None:
         self.recorder = RunRecorder(
             self.config.run_dir, self.name, self.config.trainer.enable_checkpointing is not False

@@ -19,6 +19,7 @@ from lightning_rl.runs import RunRecorder
 from lightning_rl.runs.checkpoint_file import get_state
 from lightning_rl.runs.outputs import writes_files
 from lightning_rl.runs.overrides import check_overrides
+from lightning_rl.runs.run import is_dev_run
 from lightning_rl.runs.signals import Stopped
 from lightning_rl.runs.tracking import trackers_of
 from lightning_rl.runs.trust import needs_trust
@@ -56,7 +57,7 @@ def _fit(cli: ExperimentCLI) -> int:
         if trainer.world_size > 1 and "by peer" in str(error):
             raise RunError(f"Rank {trainer.global_rank} stops, because another rank has failed.") from error
         raise
-    if trainer.fast_dev_run:
+    if is_dev_run(trainer):
         model.notify(f"The fast_dev_run went through {model.clock.env_steps:,} steps. Nothing was written.")
     elif trainer.is_global_zero:
         if not hasattr(recorder, "folder"):

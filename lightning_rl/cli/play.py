@@ -2,7 +2,7 @@
 
 from contextlib import closing, suppress
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 from gymnasium import spaces
@@ -12,6 +12,9 @@ from lightning_rl.cli.stage import parse_stage, recipe_in, staged
 from lightning_rl.commands import PlainParser
 from lightning_rl.errors import InputError
 from lightning_rl.reports.scenes import options, scene
+
+if TYPE_CHECKING:
+    from lightning_rl.agent import Agent
 
 
 def run(args: list[str]) -> int:
@@ -39,7 +42,7 @@ def run(args: list[str]) -> int:
     return 0
 
 
-def _play_episode(env: Any, controls: Controls, agent: Any, seed: int | None) -> None:
+def _play_episode(env: Any, controls: Controls, agent: Agent | None, seed: int | None) -> None:
     (observation, _), state, total, news = env.reset(seed=seed), None, 0.0, "A new episode."
     for step in count(1):
         names, hint = options(env, observation), ""

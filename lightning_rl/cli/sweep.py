@@ -8,7 +8,6 @@ import sys
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -20,7 +19,7 @@ from lightning_rl.commands import PlainParser
 from lightning_rl.errors import InputError, check_count
 from lightning_rl.files import as_file_name, write_text
 from lightning_rl.reports.tables import print_sweep, summarize
-from lightning_rl.runs.description import without_nulls
+from lightning_rl.runs.description import Config, without_nulls
 from lightning_rl.runs.folder import RunFolder
 from lightning_rl.runs.outputs import writes_files
 from lightning_rl.runs.trust import needs_trust
@@ -31,7 +30,7 @@ MAX_RUNS = 1_000
 @dataclass
 class PlannedRun:
     setting: str
-    config: dict[str, Any]
+    config: Config
     folder: RunFolder
 
     def check_folder(self) -> None:

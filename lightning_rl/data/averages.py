@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Self
+from typing import Self, override
 
 import numpy as np
 import torch
@@ -26,9 +26,11 @@ class Moments(Metric):
         super().__init__(sync_on_compute=False)  # a rank may never see a figure, so `Averages` merges by name
         self.add_state("sums", torch.zeros(3, *shape, dtype=torch.float64), dist_reduce_fx="sum")
 
+    @override
     def update(self, values: Tensor) -> None:
         self.sums = self.sums + torch.stack([(~values.isnan()).sum(0), values.nansum(0), values.square().nansum(0)])
 
+    @override
     def compute(self) -> Tensor:
         return self.sums[1] / self.sums[0].clamp(min=1)
 

@@ -12,6 +12,7 @@ from lightning_rl.data.averages import Averages
 from lightning_rl.data.transfer import to_device
 from lightning_rl.envs import Step
 from lightning_rl.envs.checks import CheckedEnv
+from lightning_rl.envs.protocol import State
 from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.networks import Batch, Policy
 from lightning_rl.networks.batch import merge_agents
@@ -143,7 +144,7 @@ class Collector:
             agents.active = with_rows(agents.active, active)
             agents.start[rows], agents.took_part[rows], agents.returns[rows] = active, active, 0.0
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """The state between two calls of `collect`."""
         return {
             "rng": self.rng.bit_generator.state,
@@ -153,7 +154,7 @@ class Collector:
             "groups": {name: map_tree(_copy_to_host, vars(agents)) for name, agents in self._groups.items()},
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         """After `CannotRestore`, the generator and the averages are back, and `restart` makes the collector usable."""
         self.rng.bit_generator.state = state["rng"]
         self.episodes = Averages(state["episodes"])

@@ -1,7 +1,7 @@
 """Stored experience, for the off-policy algorithms."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 from torch import Tensor
@@ -9,6 +9,7 @@ from torch import Tensor
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.rounds import Pacing, RoundDataset
 from lightning_rl.data.transfer import BYTES_AT_ONCE, split_tree, to_device
+from lightning_rl.envs.protocol import State
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import RunError
 from lightning_rl.networks import Batch
@@ -84,12 +85,12 @@ class ReplayBuffer:
         if self.n_added:
             self._steps.truncated[(self.n_added - 1) % self.capacity] = True
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """Views of the filled part, not copies: write them out before adding more."""
         steps = map_tree(lambda ring: ring[: len(self)], self._steps)
         return {"n_added": self.n_added, "steps": steps and steps._asdict()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._steps, self.n_added = None, 0
         if state["steps"]:
             self.add(Batch(**state["steps"]))
@@ -121,6 +122,7 @@ class ReplayDataset(RoundDataset[ReplayRound]):
         super().__init__(collector, pacing)
         self.buffers, self.sampling = buffers, sampling
 
+    @override
     def collect_round(self) -> ReplayRound:
         fresh = self.collector.collect(self.pacing.steps_per_round)
         for name, buffer in self.buffers.items():

@@ -1,6 +1,7 @@
 """Fresh experience, for the on-policy algorithms."""
 
 from collections.abc import Iterator
+from typing import override
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from lightning_rl.networks import Batch
 class RolloutDataset(RoundDataset[dict[str, Batch]]):
     """A round is one rollout for each group of agents, on the training device."""
 
+    @override
     def collect_round(self) -> dict[str, Batch]:
         return to_device(self.collector.collect(self.pacing.steps_per_round), self.collector.device)
 

@@ -1,7 +1,7 @@
 """The datasets that algorithms train on. A round is some collecting, and then the updates that follow it."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 from torch.utils.data import IterableDataset
 
@@ -33,6 +33,7 @@ class RoundDataset[Round](IterableDataset[Iterator[Round]]):
     def __len__(self) -> int:
         return self.pacing.items_per_epoch  # without a length, Lightning would fetch an item ahead
 
+    @override
     def __iter__(self) -> Iterator[Iterator[Round]]:
         # There is always a first item, if only an empty one, since Lightning validates only after a training step.
         for index in range(self.pacing.items_per_epoch):

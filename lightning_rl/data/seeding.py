@@ -4,10 +4,11 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 import torch
+
+from lightning_rl.envs.protocol import State
 
 CPU = torch.device("cpu")
 
@@ -32,12 +33,12 @@ def seed_global_generators(seed: np.random.SeedSequence) -> None:
     torch.manual_seed(for_torch)
 
 
-def global_generator_states(device: torch.device) -> dict[str, Any]:
+def global_generator_states(device: torch.device) -> State:
     states = {"python": random.getstate(), "numpy": np.random.get_state(), "torch": torch.get_rng_state()}  # noqa: NPY002
     return states | ({"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {})
 
 
-def restore_global_generators(states: dict[str, Any], device: torch.device) -> None:
+def restore_global_generators(states: State, device: torch.device) -> None:
     random.setstate(states["python"])
     np.random.set_state(states["numpy"])  # noqa: NPY002
     torch.set_rng_state(states["torch"])

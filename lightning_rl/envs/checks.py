@@ -3,12 +3,12 @@
 import math
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import override
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from lightning_rl.envs.protocol import BatchedEnv, BatchWrapper, Step, View
+from lightning_rl.envs.protocol import BatchedEnv, BatchWrapper, State, Step, View
 from lightning_rl.envs.spaces import ACTION_MASK, ARRAY_SPACES, choice_sizes, has_action_mask, space_tree
 from lightning_rl.envs.text import CHOICES, has_choices, text_id
 from lightning_rl.envs.trees import leaves, map_tree
@@ -56,6 +56,7 @@ class CheckedEnv(BatchWrapper):
         self.text_ids: set[int] = set()
         """Of all that it has shown. A checkpoint must hold these texts, since its arrays hold only their ids."""
 
+    @override
     def reset(self, rows: np.ndarray) -> dict[str, View]:
         try:
             views = self.env.reset(rows)
@@ -65,6 +66,7 @@ class CheckedEnv(BatchWrapper):
             raise self._fault(f"in a reset after step {self.steps:,}", error) from error
         return views
 
+    @override
     def step(self, actions: dict[str, np.ndarray]) -> Step:
         self.steps += self.n_envs
         try:
@@ -81,6 +83,7 @@ class CheckedEnv(BatchWrapper):
             raise self._fault(f"at step {self.steps:,}", error) from error
         return step
 
+    @override
     def states(self) -> dict[str, np.ndarray] | None:
         try:
             states = self.env.states()
@@ -112,9 +115,11 @@ class CheckedEnv(BatchWrapper):
     def _fault(self, when: str, error: Exception) -> RunError:
         return RunError(f"The environment {self.name} failed {when}: {explain(error)}")
 
-    def state_dict(self) -> dict[str, Any]:
+    @override
+    def state_dict(self) -> State:
         return {"steps": self.steps, "env": self.env.state_dict()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    @override
+    def load_state_dict(self, state: State) -> None:
         self.steps = state["steps"]
         self.env.load_state_dict(state["env"])

@@ -1,13 +1,13 @@
 """Write a task for several agents once, batched, and get its PettingZoo environment as a batch of one."""
 
 from copy import deepcopy
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 import numpy as np
 from gymnasium import Space, spaces
 from pettingzoo import ParallelEnv
 
-from lightning_rl.envs.protocol import BatchedEnv, BatchWrapper, Group, Step, View
+from lightning_rl.envs.protocol import AgentID, BatchedEnv, BatchWrapper, Group, Step, View
 from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.errors import InputError
 
@@ -28,9 +28,11 @@ class SeparateAgents(BatchWrapper):
             for seat, agent in enumerate(self.env.groups[name].agents)
         }
 
+    @override
     def reset(self, rows: np.ndarray) -> dict[str, View]:
         return self._split(self.env.reset(rows))
 
+    @override
     def step(self, actions: dict[str, np.ndarray]) -> Step:
         joined = {
             name: np.concatenate([actions[str(agent)] for agent in group.agents], axis=1)
@@ -39,6 +41,7 @@ class SeparateAgents(BatchWrapper):
         step = self.env.step(joined)
         return step._replace(outcomes=self._split(step.outcomes))
 
+    @override
     def states(self) -> dict[str, np.ndarray] | None:
         states = self.env.states()
         return states and self._split(states)
@@ -66,10 +69,10 @@ class ParallelBatchOfOne(ParallelEnv):
         if self.batch.states():
             self.state_space = spaces.Box(-np.inf, np.inf, self.state().shape, np.float32)
 
-    def observation_space(self, agent: Any) -> Space:
+    def observation_space(self, agent: AgentID) -> Space:
         return self._spaces[agent].observation_space
 
-    def action_space(self, agent: Any) -> Space:
+    def action_space(self, agent: AgentID) -> Space:
         return self._spaces[agent].action_space
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
@@ -101,7 +104,7 @@ class ParallelBatchOfOne(ParallelEnv):
     def state(self) -> np.ndarray:
         return np.concatenate([state.ravel() for state in self.batch.states().values()])
 
-    def _by_agent(self, by_group: dict[str, Tree]) -> dict[Any, Tree]:
+    def _by_agent(self, by_group: dict[str, Tree]) -> dict[AgentID, Tree]:
         return {
             agent: map_tree(lambda leaf, seat=seat: leaf[0, seat], by_group[name])
             for agent, (name, seat) in self._seats.items()

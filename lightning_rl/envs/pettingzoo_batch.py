@@ -1,14 +1,15 @@
 """PettingZoo parallel environments as a batch."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, override
 
 import numpy as np
+from gymnasium import Space
 from pettingzoo import ParallelEnv
 
 from lightning_rl.envs.infos import success_in
 from lightning_rl.envs.protocol import Group, Outcome, Step, View
-from lightning_rl.envs.simulators import SimulatorBatch
+from lightning_rl.envs.simulators import Result, SimulatorBatch
 from lightning_rl.envs.spaces import blank_value, space_tree, stack_observations
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError
@@ -21,7 +22,7 @@ def _group_agents(env: ParallelEnv, share_weights: bool) -> dict[str, Group]:
     """
     if not getattr(env, "possible_agents", None):
         raise InputError("a PettingZoo environment must list its possible_agents.")
-    kinds: list[tuple[Any, ...]] = []
+    kinds: list[tuple[object, Space, Space]] = []
     members: dict[int, list[Any]] = {}
     for agent in env.possible_agents:
         team = str(agent).rstrip("0123456789") if share_weights else agent
@@ -44,6 +45,7 @@ class PettingZooBatch(SimulatorBatch):
             agent: (name, index) for name, group in self.groups.items() for index, agent in enumerate(group.agents)
         }
 
+    @override
     def states(self) -> dict[str, np.ndarray] | None:
         if not hasattr(self.simulators[0], "state_space"):
             return None
@@ -54,17 +56,20 @@ class PettingZooBatch(SimulatorBatch):
             states[name] = np.concatenate([state.repeat(len(group.agents), axis=1), seats], axis=-1)
         return states
 
-    def _reset_copy(self, row: int, seed: int) -> tuple[Any, ...]:
+    @override
+    def _reset_copy(self, row: int, seed: int) -> Result:
         observations, _ = self.simulators[row].reset(seed=seed)
         return observations, set(self.simulators[row].agents)
 
-    def _step_copies(self, rows: slice, actions: dict[str, np.ndarray]) -> list[tuple[Any, ...]]:
+    @override
+    def _step_copies(self, rows: slice, actions: dict[str, np.ndarray]) -> list[Result]:
         return [self._step_copy(row, actions) for row in range(self.n_envs)[rows]]
 
-    def _total_reward(self, result: tuple[Any, ...]) -> float:
+    @override
+    def _total_reward(self, result: Result) -> float:
         return sum(float(reward) for agent, reward in result[2].items() if agent in self._seats)
 
-    def _step_copy(self, row: int, actions: dict[str, np.ndarray]) -> tuple[Any, ...]:
+    def _step_copy(self, row: int, actions: dict[str, np.ndarray]) -> Result:
         simulator = self.simulators[row]
         moves = {agent: actions[self._seats[agent][0]][row, self._seats[agent][1]] for agent in simulator.agents}
         observations, rewards, terminated, truncated, infos = simulator.step(moves)
@@ -78,7 +83,8 @@ class PettingZooBatch(SimulatorBatch):
         active = {agent for agent in simulator.agents if not (terminated.get(agent) or truncated.get(agent))}
         return observations, active, rewards, terminated, truncated, infos
 
-    def _views(self, results: Sequence[tuple[Any, ...]]) -> dict[str, View]:
+    @override
+    def _views(self, results: Sequence[Result]) -> dict[str, View]:
         views = {}
         for name, group in self.groups.items():
             observations = [
@@ -93,7 +99,8 @@ class PettingZooBatch(SimulatorBatch):
             )
         return views
 
-    def _step(self, results: Sequence[tuple[Any, ...]]) -> Step:
+    @override
+    def _step(self, results: Sequence[Result]) -> Step:
         _, active, rewards, terminated, truncated, infos = zip(*results, strict=True)
         outcomes = {}
         for name, view in self._views(results).items():

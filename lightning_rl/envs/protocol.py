@@ -1,7 +1,8 @@
 """The one kind of environment that the rest of the library knows: many copies, many agents, arrays in and out."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import Any, NamedTuple, override
 
 import numpy as np
 from gymnasium import Space
@@ -10,12 +11,15 @@ from lightning_rl.envs.trees import Tree
 
 type State = dict[str, Any]
 """What a `state_dict` gives: arrays and plain values, nested in any way."""
+type Figures = dict[str, Any]
+"""Means over episodes by name: numbers, and lists of numbers for curves."""
+type AgentID = Hashable
 
 
 class Group(NamedTuple):
     """Agents with the same spaces, which share arrays and a policy."""
 
-    agents: tuple[Any, ...]
+    agents: tuple[AgentID, ...]
     observation_space: Space
     action_space: Space
 
@@ -77,11 +81,11 @@ class BatchedEnv(ABC):
         """Apply each group's [env, agent, ...] actions. Those of inactive agents are ignored."""
 
     @abstractmethod
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """Everything that later steps depend on, as arrays and plain values."""
 
     @abstractmethod
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         """Return to a saved state, or raise `CannotRestore`."""
 
     @property
@@ -93,7 +97,7 @@ class BatchedEnv(ABC):
         """What a central critic may know now, as [env, agent, n] floats for each group. No actor ever sees it."""
         return None
 
-    def report(self, means: dict[str, Any]) -> dict[str, Any]:
+    def report(self, means: Figures) -> Figures:
         """The figures of a test, from the means over its episodes. A task may derive more, and add its baselines."""
         return means
 
@@ -109,29 +113,38 @@ class BatchWrapper(BatchedEnv):
         self.n_envs, self.groups, self.study = env.n_envs, env.groups, env.study
 
     @property
+    @override
     def unwrapped(self) -> Any:
         return self.env.unwrapped
 
+    @override
     def seed(self, seeds: np.ndarray) -> None:
         self.env.seed(seeds)
 
+    @override
     def reset(self, rows: np.ndarray) -> dict[str, View]:
         return self.env.reset(rows)
 
+    @override
     def step(self, actions: dict[str, np.ndarray]) -> Step:
         return self.env.step(actions)
 
-    def state_dict(self) -> dict[str, Any]:
+    @override
+    def state_dict(self) -> State:
         return self.env.state_dict()
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    @override
+    def load_state_dict(self, state: State) -> None:
         self.env.load_state_dict(state)
 
+    @override
     def states(self) -> dict[str, np.ndarray] | None:
         return self.env.states()
 
-    def report(self, means: dict[str, Any]) -> dict[str, Any]:
+    @override
+    def report(self, means: Figures) -> Figures:
         return self.env.report(means)
 
+    @override
     def close(self) -> None:
         self.env.close()

@@ -22,6 +22,9 @@ from lightning_rl.envs.subprocesses import SubprocessBatch
 from lightning_rl.envs.vector_batch import VectorBatch
 from lightning_rl.errors import InputError, missing_extra, suggestion
 
+type Source = EnvSpec | Callable[..., Any]
+"""What makes one environment."""
+
 
 @dataclass(frozen=True)
 class EnvRecipe:
@@ -57,7 +60,7 @@ class EnvRecipe:
             return self._simulator(source, **more)
 
     @contextmanager
-    def _source(self) -> Iterator[EnvSpec | Callable[..., Any]]:
+    def _source(self) -> Iterator[Source]:
         source = None
         try:
             yield (source := _find(self.name))
@@ -70,7 +73,7 @@ class EnvRecipe:
                 reason = str(missing_extra(error.name))
             raise InputError(f"Cannot make the environment {self.name}: {reason}") from error
 
-    def _make_here(self, source: EnvSpec | Callable[..., Any], n_envs: int) -> BatchedEnv:
+    def _make_here(self, source: Source, n_envs: int) -> BatchedEnv:
         if self.vectorized:
             if not getattr(source, "vector_entry_point", None) or self.wrappers:
                 raise InputError("vectorized needs a Gymnasium id with a vector_entry_point, and no env_wrappers.")
@@ -94,7 +97,7 @@ class EnvRecipe:
         # A bare batch has chosen its own groups. A PettingZoo face gets what its separate copies would.
         return SeparateAgents(batch) if parallel and not self.share_weights else batch
 
-    def _simulator(self, source: EnvSpec | Callable[..., Any], **more: Any) -> Any:
+    def _simulator(self, source: Source, **more: Any) -> Any:
         if isinstance(source, EnvSpec):
             source = partial(gymnasium.make, source, disable_env_checker=True)  # `CheckedEnv` checks every step
         simulator = source(**(self.kwargs | more))
@@ -111,7 +114,7 @@ def _extras() -> list[str]:
     return [extra for package in installed for extra in package.metadata.get_all("Provides-Extra", [])]
 
 
-def _find(name: str) -> EnvSpec | Callable[..., Any]:
+def _find(name: str) -> Source:
     """Look up a Gymnasium or PettingZoo id, with an optional `module:` that registers it, or an import path."""
     module, _, env_id = name.rpartition(":")
     registrar = import_module(module) if module else None
@@ -134,7 +137,7 @@ def _import(path: str) -> Any:
     return getattr(__import__(module or name, fromlist=[name]), name)
 
 
-def _creator(source: EnvSpec | Callable[..., Any]) -> Any:
+def _creator(source: Source) -> Any:
     if not isinstance(source, EnvSpec):
         return source
     return load_env_creator(source.entry_point) if isinstance(source.entry_point, str) else source.entry_point

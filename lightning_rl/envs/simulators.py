@@ -5,16 +5,19 @@ import random
 from abc import abstractmethod
 from collections.abc import Sequence
 from operator import add
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
 from lightning_rl.envs.infos import InfoNumbers
-from lightning_rl.envs.protocol import BatchedEnv, CannotRestore, Step, View
+from lightning_rl.envs.protocol import BatchedEnv, CannotRestore, State, Step, View
 from lightning_rl.envs.trees import leaves, map_tree
 
 LONGEST_REPLAY = 100_000
 """Longer episodes cannot be restored. Without a limit, a task that never ends would fill the memory."""
+
+type Result = tuple[Any, ...]
+"""What one simulator gave for a reset or a step."""
 
 
 class SimulatorBatch(BatchedEnv):
@@ -35,26 +38,28 @@ class SimulatorBatch(BatchedEnv):
         self._latest: list[Any] = [None] * self.n_envs
 
     @abstractmethod
-    def _reset_copy(self, row: int, seed: int) -> tuple[Any, ...]:
+    def _reset_copy(self, row: int, seed: int) -> Result:
         """Reset one simulator. Returns a tuple that `_views` understands."""
 
     @abstractmethod
-    def _step_copies(self, rows: slice, actions: dict[str, np.ndarray]) -> list[tuple[Any, ...]]:
+    def _step_copies(self, rows: slice, actions: dict[str, np.ndarray]) -> list[Result]:
         """Step some simulators with their rows of the actions. Returns tuples that `_views` and `_step` understand."""
 
     @abstractmethod
-    def _total_reward(self, result: tuple[Any, ...]) -> float: ...
+    def _total_reward(self, result: Result) -> float: ...
 
     @abstractmethod
-    def _views(self, results: Sequence[tuple[Any, ...]]) -> dict[str, View]: ...
+    def _views(self, results: Sequence[Result]) -> dict[str, View]: ...
 
     @abstractmethod
-    def _step(self, results: Sequence[tuple[Any, ...]]) -> Step: ...
+    def _step(self, results: Sequence[Result]) -> Step: ...
 
+    @override
     def seed(self, seeds: np.ndarray) -> None:
         self._seeders = [np.random.default_rng(seed) for seed in seeds]
 
     @property
+    @override
     def unwrapped(self) -> Any:
         return self.simulators[0].unwrapped
 
@@ -62,6 +67,7 @@ class SimulatorBatch(BatchedEnv):
     def _ages(self) -> np.ndarray:
         return self._n_steps - self._began_at
 
+    @override
     def reset(self, rows: np.ndarray) -> dict[str, View]:
         for row in rows.tolist():
             self._episode_seeds[row] = seed = int(self._seeders[row].integers(2**31))
@@ -71,6 +77,7 @@ class SimulatorBatch(BatchedEnv):
         del self._recent_actions[: max(len(self._recent_actions) - self._ages.max(), 0)]
         return self._views([self._latest[row] for row in rows.tolist()])
 
+    @override
     def step(self, actions: dict[str, np.ndarray]) -> Step:
         if len(self._recent_actions) == LONGEST_REPLAY:
             self._recent_actions.clear()
@@ -84,7 +91,8 @@ class SimulatorBatch(BatchedEnv):
         self._reward_sums = list(map(add, self._reward_sums, map(self._total_reward, self._latest), strict=True))
         return step
 
-    def state_dict(self) -> dict[str, Any]:
+    @override
+    def state_dict(self) -> State:
         return {
             "seeders": [seeder.bit_generator.state for seeder in self._seeders],
             "episode_seeds": self._episode_seeds.copy(),
@@ -94,7 +102,8 @@ class SimulatorBatch(BatchedEnv):
             "views": list(leaves(self._views(self._latest))),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    @override
+    def load_state_dict(self, state: State) -> None:
         for seeder, seeder_state in zip(self._seeders, state["seeders"], strict=True):
             seeder.bit_generator.state = seeder_state
         self._episode_seeds, self._began_at = state["episode_seeds"].copy(), self._n_steps - state["ages"]
@@ -122,6 +131,7 @@ class SimulatorBatch(BatchedEnv):
             reward_sum += self._total_reward(self._latest[row])
         return reward_sum
 
+    @override
     def close(self) -> None:
         for simulator in self.simulators:
             simulator.close()

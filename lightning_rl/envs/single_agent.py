@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from copy import deepcopy
 from operator import itemgetter
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 import gymnasium
 import numpy as np
 from gymnasium import Space, spaces
 
-from lightning_rl.envs.protocol import BatchedEnv, Group, Outcome, Step, View
+from lightning_rl.envs.protocol import BatchedEnv, Group, Outcome, State, Step, View
 from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.errors import InputError
 
@@ -57,19 +57,24 @@ class SingleAgentBatch(BatchedEnv):
     def advance(self, actions: np.ndarray) -> tuple[Tree, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
         """Return the [env, ...] observation, reward, terminated and truncated, and the metrics of `Step`."""
 
+    @override
     def seed(self, seeds: np.ndarray) -> None:
         self.rng = np.random.default_rng(seeds)
 
+    @override
     def reset(self, rows: np.ndarray) -> dict[str, View]:
         return {SOLE_GROUP: sole_view(self.begin(rows), len(rows))}
 
+    @override
     def step(self, actions: dict[str, np.ndarray]) -> Step:
         return sole_step(*self.advance(actions[SOLE_GROUP][:, 0]))
 
-    def state_dict(self) -> dict[str, Any]:
+    @override
+    def state_dict(self) -> State:
         return {"rng": self.rng.bit_generator.state} | {name: deepcopy(vars(self)[name]) for name in self.state_names}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    @override
+    def load_state_dict(self, state: State) -> None:
         self.rng.bit_generator.state = state["rng"]
         vars(self).update({name: deepcopy(state[name]) for name in self.state_names})
 
@@ -85,12 +90,14 @@ class BatchOfOne(gymnasium.Env):
         self.study = self.batch.study
         _, self.observation_space, self.action_space = self.batch.groups[SOLE_GROUP]
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    @override
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Tree, dict]:
         super().reset(seed=seed)
         self.batch.rng = self.np_random
         return _only(self.batch.begin(np.arange(1))), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    @override
+    def step(self, action: Tree) -> tuple[Tree, float, bool, bool, dict]:
         if isinstance(self.action_space, spaces.Discrete) and action not in self.action_space:
             raise InputError(f"{action!r} is not an action of {self.action_space}.")
         observation, reward, terminated, truncated, metrics = self.batch.advance(np.array([action]))

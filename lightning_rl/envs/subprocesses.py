@@ -11,13 +11,13 @@ from itertools import chain
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from multiprocessing.util import Finalize
-from typing import Any
+from typing import Any, override
 
 import cloudpickle
 import numpy as np
 
 from lightning_rl.envs.checks import explain
-from lightning_rl.envs.protocol import BatchedEnv, CannotRestore, Step, View
+from lightning_rl.envs.protocol import BatchedEnv, CannotRestore, Figures, State, Step, View
 from lightning_rl.envs.text import text_id, texts_after
 from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.errors import RunError
@@ -100,13 +100,16 @@ class SubprocessBatch(BatchedEnv):
                 raise reply
         return list(replies)
 
+    @override
     def seed(self, seeds: np.ndarray) -> None:
         self._ask("seed", [(seeds[share],) for share in self._shares])
 
+    @override
     def reset(self, rows: np.ndarray) -> dict[str, View]:
         own_rows = [np.flatnonzero(np.isin(share, rows)) for share in self._shares]
         return _concatenate(self._ask("reset", [(own,) if len(own) else None for own in own_rows]))
 
+    @override
     def step(self, actions: dict[str, np.ndarray]) -> Step:
         steps = self._ask("step", [({name: actions[name][share] for name in actions},) for share in self._shares])
         # A worker in which no episode ended may leave its metrics out.
@@ -116,18 +119,23 @@ class SubprocessBatch(BatchedEnv):
                 step.metrics[name] = np.full((len(step.done), *examples[name].shape), np.nan)
         return _concatenate(steps)
 
-    def state_dict(self) -> dict[str, Any]:
+    @override
+    def state_dict(self) -> State:
         return {"workers": self._ask("state_dict", [()] * len(self._shares))}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    @override
+    def load_state_dict(self, state: State) -> None:
         self._ask("load_state_dict", [(worker,) for worker in state["workers"]])
 
+    @override
     def states(self) -> dict[str, np.ndarray] | None:
         return _concatenate(self._ask("states", [()] * len(self._shares)))
 
-    def report(self, means: dict[str, Any]) -> dict[str, Any]:
+    @override
+    def report(self, means: Figures) -> Figures:
         return self._ask("report", [(means,), *[None] * (len(self._shares) - 1)])[0]
 
+    @override
     def close(self) -> None:
         self._release()
 

@@ -6,7 +6,7 @@ Equal texts have equal ids in every process, so ranks and workers never have to 
 import hashlib
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, override
 
 from gymnasium import Space, spaces
 
@@ -26,7 +26,8 @@ class AnyText(spaces.Text):
     def __init__(self) -> None:
         super().__init__(max_length=100, min_length=0)  # these bound only what `sample` gives
 
-    def contains(self, x: Any) -> bool:
+    @override
+    def contains(self, x: object) -> bool:
         return isinstance(x, str)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Any
+from typing import override
 
 import numpy as np
 from gymnasium import Space
@@ -10,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from lightning_rl.envs.infos import InfoNumbers
-from lightning_rl.envs.protocol import BatchedEnv, CannotRestore, Outcome, Step, View
+from lightning_rl.envs.protocol import BatchedEnv, CannotRestore, Outcome, State, Step, View
 from lightning_rl.envs.single_agent import SOLE_GROUP, sole_group, with_agent_axis
 from lightning_rl.envs.spaces import space_tree, storage_dtype
 from lightning_rl.envs.trees import Tree, map_tree
@@ -33,9 +33,11 @@ class VectorBatch(BatchedEnv):
         self._infos = InfoNumbers(info_keywords, self.n_envs)
         self._seed, self._lengths = 0, np.zeros(self.n_envs, np.int64)
 
+    @override
     def seed(self, seeds: np.ndarray) -> None:
         self._seed, self._observation = int(seeds[0] % 2**31), None
 
+    @override
     def reset(self, rows: np.ndarray) -> dict[str, View]:
         first = self._observation is None
         if first:
@@ -45,6 +47,7 @@ class VectorBatch(BatchedEnv):
         observation = map_tree(lambda leaf: leaf[rows], self._observation)
         return {SOLE_GROUP: View(observation, np.full((len(rows), 1), first))}
 
+    @override
     def step(self, actions: dict[str, np.ndarray]) -> Step:
         observation, reward, terminated, truncated, infos = self.env.step(actions[SOLE_GROUP][:, 0])
         for key in self._infos.values.keys() & infos.keys():
@@ -63,7 +66,8 @@ class VectorBatch(BatchedEnv):
         copied = map_tree(lambda space, leaf: np.array(leaf, storage_dtype(space.dtype)), self._layout, observation)
         self._observation = with_agent_axis(copied)
 
-    def state_dict(self) -> dict[str, Any]:
+    @override
+    def state_dict(self) -> State:
         """One written on NumPy arrays is saved by its attributes and its generator. Any other cannot be restored."""
         attributes = {name: value for name, value in vars(self.env).items() if name not in ("_np_random", "metadata")}
         return {
@@ -74,7 +78,8 @@ class VectorBatch(BatchedEnv):
             "infos": self._infos.snapshot(),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    @override
+    def load_state_dict(self, state: State) -> None:
         if not state["whole"]:
             raise CannotRestore("its VectorEnv holds more than arrays and numbers")
         vars(self.env).update({name: copy(value) for name, value in state["attributes"].items()})
@@ -82,5 +87,6 @@ class VectorBatch(BatchedEnv):
         for key in self._infos.values.keys() & state.get("infos", {}).keys():
             self._infos.values[key][:] = state["infos"][key]
 
+    @override
     def close(self) -> None:
         self.env.close()

@@ -1,6 +1,7 @@
 """Gymnasium wrappers that a config can name, where Gymnasium's own would need a function as an argument."""
 
 from collections.abc import Sequence
+from typing import override
 
 import gymnasium
 import numpy as np
@@ -20,5 +21,6 @@ class KeepEntries(gymnasium.ObservationWrapper):
         self.indices = np.array(indices)
         self.observation_space = spaces.Box(space.low[self.indices], space.high[self.indices], dtype=space.dtype.type)
 
+    @override
     def observation(self, observation: np.ndarray) -> np.ndarray:
         return observation[self.indices]

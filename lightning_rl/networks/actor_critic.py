@@ -1,7 +1,7 @@
 """The policy of the on-policy algorithms."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args, override
 
 import torch
 from gymnasium import Space
@@ -81,6 +81,7 @@ class ActorCritic(Policy):
         """The algorithm calls it again for a central critic, once it knows the other agents."""
         self.critic: nn.Module = mlp(n_inputs, self.net_arch, 1, self.activation, out_gain=1.0)
 
+    @override
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Distribution, Tensor | None]:
         features, memory = self.features(observation, memory, start)
         return self.head(*self.scores(self.actor(features).float(), observation)), memory

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from typing import override
 
 from torch import Tensor
 from torch.nn import functional as F
@@ -51,15 +52,19 @@ class Categorical(Distribution):
     def perturbed(self, noise: Noise) -> Tensor:
         return self.logits - noise.draw(negative_gumbel, self.logits, self.logits.shape)
 
+    @override
     def sample(self, noise: Noise) -> Tensor:
         return self.perturbed(noise).argmax(-1)
 
+    @override
     def mode(self) -> Tensor:
         return self.logits.argmax(-1)
 
+    @override
     def log_prob(self, action: Tensor) -> Tensor:
         return self.log_probs.gather(-1, action.unsqueeze(-1)).squeeze(-1)
 
+    @override
     def entropy(self) -> Tensor:
         return -(self.log_probs.exp() * self.log_probs).sum(-1)
 
@@ -67,13 +72,16 @@ class Categorical(Distribution):
 class MultiCategorical(Categorical):
     """[..., entry, value] logits of independent entries."""
 
+    @override
     def _log_softmax(self) -> Tensor:
         # Torch's CPU softmax is vectorised along a short axis only if that axis is not the last.
         return self.logits.movedim(-1, 0).log_softmax(0).movedim(0, -1)
 
+    @override
     def log_prob(self, action: Tensor) -> Tensor:
         return super().log_prob(action).sum(-1)
 
+    @override
     def entropy(self) -> Tensor:
         return super().entropy().sum(-1)
 
@@ -84,16 +92,20 @@ class Gaussian(Distribution):
     def __init__(self, mean: Tensor, log_std: Tensor) -> None:
         self.mean, self.log_std = mean, log_std
 
+    @override
     def sample(self, noise: Noise) -> Tensor:
         return self.mean + self.log_std.exp() * noise.draw(normal, self.mean, self.mean.shape)
 
+    @override
     def mode(self) -> Tensor:
         return self.mean
 
+    @override
     def log_prob(self, action: Tensor) -> Tensor:
         deviation = (action - self.mean) / self.log_std.exp()
         return (-0.5 * deviation.square() - self.log_std - 0.5 * math.log(2 * math.pi)).sum(-1)
 
+    @override
     def entropy(self) -> Tensor:
         return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(-1).expand(self.mean.shape[:-1])
 
@@ -104,9 +116,11 @@ class SquashedGaussian(Choice):
     def __init__(self, mean: Tensor, log_std: Tensor) -> None:
         self.gaussian = Gaussian(mean, log_std)
 
+    @override
     def sample(self, noise: Noise) -> Tensor:
         return self.gaussian.sample(noise).tanh()
 
+    @override
     def mode(self) -> Tensor:
         return self.gaussian.mean.tanh()
 
@@ -123,10 +137,12 @@ class TanhWithNoise(Choice):
     def __init__(self, outputs: Tensor, deviation: float, clip: float = math.inf) -> None:
         self.action, self.deviation, self.clip = outputs.tanh(), deviation, clip
 
+    @override
     def sample(self, noise: Noise) -> Tensor:
         added = self.deviation * noise.draw(normal, self.action, self.action.shape)
         return (self.action + added.clamp(-self.clip, self.clip)).clamp(-1, 1)
 
+    @override
     def mode(self) -> Tensor:
         return self.action
 
@@ -137,9 +153,11 @@ class Uniform(Choice):
     def __init__(self, like: Tensor) -> None:
         self.like = like
 
+    @override
     def sample(self, noise: Noise) -> Tensor:
         return 2 * noise.draw(uniform, self.like, self.like.shape) - 1
 
+    @override
     def mode(self) -> Tensor:
         return self.like.new_zeros(self.like.shape)
 
@@ -150,6 +168,7 @@ class ActionValues(Choice):
     def __init__(self, q: Tensor, legal: Tensor | None, epsilon: float = 0.0, temperature: float = 0.0) -> None:
         self.q, self.legal, self.epsilon, self.temperature = q, legal, epsilon, temperature
 
+    @override
     def sample(self, noise: Noise) -> Tensor:
         scores, (*rows, n_actions) = self.q, self.q.shape
         explores, at_random = noise.draw(uniform, scores, (*rows, 1 + n_actions)).split_with_sizes((1, n_actions), -1)
@@ -157,6 +176,7 @@ class ActionValues(Choice):
             scores = scores - self.temperature * noise.draw(negative_gumbel, scores, scores.shape)
         return forbid(at_random.where(explores < self.epsilon, scores), self.legal).argmax(-1)
 
+    @override
     def mode(self) -> Tensor:
         return forbid(self.q, self.legal).argmax(-1)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import cast
+from typing import cast, override
 
 import numpy as np
 import torch
@@ -55,6 +55,7 @@ class SpaceEncoder(Encoder):
         self.parts, self._first = nn.ModuleList(parts), parts[:1]  # a plain list is far quicker to reach into
         self.n_features = sum(part.n_features for part in parts)
 
+    @override
     def forward(self, observation: Tree) -> Tensor:
         if isinstance(observation, Tensor):
             return self._first[0].forward(observation)
@@ -82,6 +83,7 @@ class _Vector(Encoder):
         super().__init__()
         self.n_features = math.prod(space.shape or ())
 
+    @override
     def forward(self, observation: Tensor) -> Tensor:
         return (observation if observation.ndim == 2 else observation.reshape(len(observation), -1)).float()
 
@@ -92,6 +94,7 @@ class _Text(Encoder):
         self.n_features = options.width
         self.sentences = options.make_encoder(options.vocabulary_size, pick)
 
+    @override
     def forward(self, observation: Tensor) -> Tensor:
         distinct, row_of = observation.unique(return_inverse=True)
         texts = [text if isinstance(text, str) else " ".join(text) for text in texts_of(distinct.tolist())]
@@ -108,6 +111,7 @@ class _OneHot(Encoder):
         first_column = torch.from_numpy(sizes.cumsum() - sizes - np.ravel(space.start).astype(np.int64))
         self.register_buffer("first_column", first_column, persistent=False)
 
+    @override
     def forward(self, observation: Tensor) -> Tensor:
         columns = observation.reshape(len(observation), -1) + self.first_column
         return torch.zeros(len(columns), self.n_features, device=columns.device).scatter_(1, columns, 1.0)
@@ -133,6 +137,7 @@ class _Image(Encoder):
         flat = self.layers(torch.zeros(1, channels, *self.sides)).numel()
         self.layers.extend(nn.Sequential(nn.Flatten(), nn.Linear(flat, n_features), nn.ReLU()))
 
+    @override
     def forward(self, observation: Tensor) -> Tensor:
         image = observation.movedim(-1, -3) if self.channels_last else observation
         return self.layers((image.reshape(len(image), -1, *self.sides).float() - self.offset) / self.scale)

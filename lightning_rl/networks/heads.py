@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ class Head(nn.Module):
 
     n_outputs: int
 
+    @override
     def forward(self, outputs: Tensor, legal: Tensor | None) -> Distribution:
         """From [..., n_outputs] outputs, and the flags of an action mask if there is one."""
         raise NotImplementedError
@@ -58,6 +59,7 @@ def make_head(space: Space, log_std_init: float = 0.0, factors: Sequence[int] | 
 
 
 class _CategoricalHead(Head):
+    @override
     def relax(self, distribution: Categorical) -> tuple[Tensor, Tensor]:
         """Gumbel-softmax (Jang et al. 2017): exactly one-hot going forward, and a softmax going back."""
         soft = distribution.perturbed(Noise()).softmax(-1)
@@ -75,12 +77,15 @@ class _DiscreteHead(_CategoricalHead):
         super().__init__()
         self.space, self.n_outputs = space, int(space.n)
 
+    @override
     def forward(self, outputs: Tensor, legal: Tensor | None) -> Distribution:
         return Categorical(forbid(outputs, legal))
 
+    @override
     def for_env(self, action: np.ndarray) -> np.ndarray:
         return (action + self.space.start if self.space.start else action).astype(self.space.dtype, copy=False)
 
+    @override
     def as_vector(self, action: Tensor) -> Tensor:
         return torch.zeros(*action.shape, self.n_outputs, device=action.device).scatter_(-1, action[..., None], 1.0)
 
@@ -100,18 +105,22 @@ class _MultiDiscreteHead(_CategoricalHead):
         self.register_buffer("columns", columns, persistent=False)
         self.register_buffer("exists", value < sizes[:, None], persistent=False)
 
+    @override
     def forward(self, outputs: Tensor, legal: Tensor | None) -> Distribution:
         # An absent agent has no legal value. Its sample must still be one that exists.
         logits = forbid(outputs, legal)[..., self.columns].clamp(min=-1e29)
         return MultiCategorical(forbid(logits, self.exists))
 
+    @override
     def for_env(self, action: np.ndarray) -> np.ndarray:
         return (action.reshape(*action.shape[:-1], *self.space.shape) + self.space.start).astype(self.space.dtype)
 
+    @override
     def as_vector(self, action: Tensor) -> Tensor:
         vector = torch.zeros(*action.shape[:-1], self.n_outputs, device=action.device)
         return vector.scatter_(-1, action + self.columns[:, 0], 1.0)
 
+    @override
     def _flat(self, by_value: Tensor) -> Tensor:
         return by_value[..., self.exists]
 
@@ -126,6 +135,7 @@ class _FactoredHead(_MultiDiscreteHead):
         super().__init__(spaces.MultiDiscrete(sizes))
         self.whole, self.place_values = space, np.cumprod([1, *sizes[:-1]])
 
+    @override
     def for_env(self, action: np.ndarray) -> np.ndarray:
         return (action @ self.place_values + self.whole.start).astype(self.whole.dtype)
 
@@ -143,12 +153,14 @@ class BoxHead(Head):
         limits = (limits / np.where(self.radius > 0, self.radius, 1.0)).reshape(2, -1).clip(-1e30, 1e30)
         self.register_buffer("limits", torch.from_numpy(limits).float(), persistent=False)
 
+    @override
     def for_env(self, action: np.ndarray) -> np.ndarray:
         action = self.centre + self.radius * action.reshape(*action.shape[:-1], *self.space.shape)
         if not np.issubdtype(self.space.dtype, np.floating):
             action = action.round()
         return action.clip(self.space.low, self.space.high).astype(self.space.dtype)
 
+    @override
     def as_vector(self, action: Tensor) -> Tensor:
         return action.clamp(self.limits[0], self.limits[1])
 
@@ -160,9 +172,11 @@ class GaussianHead(BoxHead):
         super().__init__(space)
         self.log_std = nn.Parameter(torch.full((self.n_outputs,), float(log_std_init)))
 
+    @override
     def forward(self, outputs: Tensor, legal: Tensor | None) -> Distribution:
         return Gaussian(outputs, self.log_std)
 
+    @override
     def relax(self, distribution: Gaussian) -> tuple[Tensor, Tensor]:
         # The gradient passes the clip, or an action at a bound could never leave it.
         action = distribution.sample(Noise())

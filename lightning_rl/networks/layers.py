@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, override
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +22,7 @@ class Linear(nn.Linear):
     That is torch's one differentiable way to oneDNN, which on AMD processors has twice the speed of its default, MKL.
     """
 
+    @override
     def forward(self, input: Tensor) -> Tensor:
         n_in, n_out, size = self.in_features, self.out_features, input.numel()
         if size * n_out < LARGE_PRODUCT or min(n_in, n_out) <= 16 or size % (16 * n_in) or not input.is_cpu:
@@ -34,6 +35,7 @@ class Linear(nn.Linear):
 class Tanh(nn.Tanh):
     """On the CPU, torch's sigmoid is up to ten times as fast as its tanh, which pays for three more operations."""
 
+    @override
     def forward(self, input: Tensor) -> Tensor:
         if input.numel() >= LARGE_TANH and input.is_cpu and input.dtype == torch.float32:
             return ((input * 2).sigmoid_() * 2).sub_(1)

@@ -1,7 +1,7 @@
 """Memory that forgets at the start of each episode."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, override
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +25,7 @@ class Memory(nn.Module):
         """The outputs for [row, n_inputs] inputs, and the next state."""
         raise NotImplementedError
 
+    @override
     def forward(self, inputs: Tensor, state: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
         outputs, state = self.step(inputs, state.masked_fill(start[:, None], 0.0))
         return outputs, state.float()
@@ -47,10 +48,12 @@ class RecurrentMemory(Memory):
         self.state_size = size * (2 if self.is_lstm else 1)
         self.rnn = (nn.LSTM if self.is_lstm else nn.GRU)(n_inputs, size)
 
+    @override
     def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         outputs, state = self.run(inputs[None], state)
         return outputs[0], state
 
+    @override
     def unroll(self, inputs: Tensor, state: Tensor, start: Tensor) -> Tensor:
         """Where episodes start midway, each piece of one gets a column of its own, so that one call does it all."""
         state = state.masked_fill(start[0, :, None], 0.0)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import cast
+from typing import cast, override
 
 import torch
 from gymnasium import Space, spaces
@@ -44,6 +44,7 @@ class RunningMoments(nn.Module):
         self.variance.copy_(self.variance.lerp(variance, share) + share * (1 - share) * shift.square())
         self.mean.lerp_(mean, share)
 
+    @override
     def forward(self, values: Tensor) -> Tensor:
         return ((values.float() - self.mean) * (self.variance + 1e-8).rsqrt()).clamp(-CLIP, CLIP)
 
@@ -63,9 +64,11 @@ class ObservationNormalizer(Observer):
         self.moments.append(RunningMoments(space.shape))
         return len(self.moments) - 1
 
+    @override
     def forward(self, observation: Tree) -> Tree:
         return map_tree(lambda at, leaf: leaf if at < 0 else self.moments[at](leaf), self.index_of_leaf, observation)
 
+    @override
     def observe(self, observation: Tree, valid: Tensor | None, ranks: Peers) -> None:
         tracked = map_tree(lambda at, leaf: None if at < 0 else leaf, self.index_of_leaf, observation)
         for moments, leaf in zip(self.moments, leaves(tracked), strict=True):
@@ -92,10 +95,11 @@ class RewardScaler(nn.Module):
     def update(self, batch: Batch, sum_over_ranks: SumOverRanks) -> None:
         sums = []
         for reward, kept in zip(batch.reward, self.gamma * ~batch.start, strict=True):
-            self.running_sum = reward + kept * self.running_sum
-            sums.append(self.running_sum)
+            sums.append(reward + kept * self.running_sum)
+            self.running_sum = sums[-1]
         self.moments.update(torch.stack(sums), batch.valid, sum_over_ranks)
 
+    @override
     def forward(self, reward: Tensor) -> Tensor:
         # Not clipped, since that would change which policy is best. The mean bounds the scale of a steady return.
         return reward * (self.moments.variance + 0.01 * self.moments.mean.square() + 1e-8).rsqrt()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypedDict
+from typing import TypedDict, override
 
 import torch
 from gymnasium import Space, spaces
@@ -66,6 +66,7 @@ class Policy(nn.Module):
         self.encoder = encoder(observation_space) if encoder else SpaceEncoder(observation_space, text=text)
         self.memory: Memory | None = None
 
+    @override
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Choice, Tensor | None]:
         """One step for [row, ...] agents: how each would choose, and its next memory."""
         raise NotImplementedError

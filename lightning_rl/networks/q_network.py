@@ -1,6 +1,7 @@
 """The policies of the Q-learners."""
 
 from collections.abc import Callable
+from typing import override
 
 from gymnasium import Space, spaces
 from torch import Tensor, nn
@@ -46,6 +47,7 @@ class QNetwork(Policy):
         n_outputs = self.use_head(make_head(action_space), action_space, net_arch, activation) + dueling
         self.layers: nn.Module = mlp(self.encoder.n_features, net_arch, n_outputs, activation, out_gain=None)
 
+    @override
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[ActionValues, None]:
         values = self.action_values(observation)
         values.epsilon, values.temperature = self.epsilon, self.temperature

@@ -1,6 +1,6 @@
 """A training aid for agents that must learn to speak."""
 
-from typing import Any
+from typing import Any, override
 
 import torch
 from gymnasium import Space, spaces
@@ -44,6 +44,7 @@ class Signaller(ActorCritic):
         n_symbols = int(choice_sizes(self.head.space)[-1])  # type: ignore[arg-type]
         nn.init.orthogonal_(self.actor[-1].weight[-n_symbols:])  # type: ignore[index]
 
+    @override
     def decide(self, batch: Batch) -> tuple[Distribution, Tensor, dict[str, Tensor]]:
         distribution, features, losses = super().decide(batch)
         assert isinstance(distribution, MultiCategorical)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Literal
+from typing import Literal, override
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from lightning_rl.networks.vocabulary import Vocabulary
 class TextEncoder(nn.Module):
     """Maps a list of sentences to [sentence, width] vectors. A subclass takes the width as its first argument."""
 
+    @override
     def forward(self, sentences: Sequence[str]) -> Tensor:
         raise NotImplementedError
 
@@ -78,6 +79,7 @@ class WordEncoder(TextEncoder):
         if options.encoder != "bag":
             self.rnn = (nn.GRU if options.encoder == "gru" else nn.LSTM)(options.width, options.width, batch_first=True)
 
+    @override
     def forward(self, sentences: Sequence[str], noise: float | None = None) -> Tensor:
         indices = [self.vocabulary.indices(sentence) for sentence in sentences]
         if self.training and (noise := noise or self.noise):
@@ -126,6 +128,7 @@ class ChoiceScorer(nn.Module):
             hidden = [width] if self.interaction == "slots" else []
             self.layers = mlp((1 + n_slots) * width, hidden, n_slots, activation, out_gain=None)
 
+    @override
     def forward(self, state: Tensor, choice_ids: Tensor, noise: float | None = None) -> tuple[Tensor, Tensor]:
         """[row, choice] scores, padded to the longest list, and which of them are real."""
         sentences, index = _distinct_sentences(choice_ids)

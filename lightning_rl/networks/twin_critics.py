@@ -2,6 +2,7 @@
 
 import math
 from copy import deepcopy
+from typing import override
 
 import torch
 from gymnasium import Space, spaces
@@ -60,6 +61,7 @@ class TwinCriticPolicy(Policy):
     def choice(self, outputs: Tensor) -> Choice:
         raise NotImplementedError
 
+    @override
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Choice, None]:
         outputs = self.actor(self.encode(observation)).float()
         return Uniform(outputs[:, : self.n_actions]) if self.warming_up else self.choice(outputs), None
@@ -87,6 +89,7 @@ class SACPolicy(TwinCriticPolicy):
 
     outputs_per_action = 2
 
+    @override
     def choice(self, outputs: Tensor) -> SquashedGaussian:
         mean, log_std = outputs.chunk(2, dim=-1)
         return SquashedGaussian(mean, log_std.clamp(-20, 2))
@@ -99,5 +102,6 @@ class TD3Policy(TwinCriticPolicy):
     action_noise = 0.0
     """The deviation of its samples. The algorithm sets it."""
 
+    @override
     def choice(self, outputs: Tensor) -> TanhWithNoise:
         return TanhWithNoise(outputs, self.action_noise)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import override
 
 import numpy as np
 import torch
@@ -54,15 +54,12 @@ class Vocabulary(Observer):
         self.pick = pick
         self.register_buffer("digests", torch.full((capacity,), -1))
         self._read_buffer()
+        self.register_load_state_dict_post_hook(Vocabulary._read_buffer)
 
-    def _read_buffer(self) -> None:
+    def _read_buffer(self, *_: object) -> None:
         self._index_of = {word: index for index, word in enumerate(self.digests.tolist()) if word >= 0}
         self._observed: set[int] = set()
         self._cached: dict[str, np.ndarray] = {}
-
-    def _load_from_state_dict(self, *args: Any) -> None:
-        super()._load_from_state_dict(*args)
-        self._read_buffer()
 
     def __len__(self) -> int:
         return len(self._index_of)
@@ -77,6 +74,7 @@ class Vocabulary(Observer):
             indices = self._cached[sentence] = np.array(found, np.int64)
         return indices
 
+    @override
     def observe(self, observation: Tree, valid: Tensor | None, ranks: Peers) -> None:
         ids = set(self.pick(observation).flatten().tolist()) - self._observed
         self._observed |= ids

@@ -12,6 +12,7 @@ from lightning_rl.agent import Agent
 from lightning_rl.data.seeding import torch_threads
 from lightning_rl.envs.checks import explain
 from lightning_rl.envs.recipe import EnvRecipe
+from lightning_rl.envs.trees import Tree
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.reports.animation import Film
 from lightning_rl.reports.scenes import options, printable, scene
@@ -23,9 +24,9 @@ MAX_OPTIONS = 8
 class Moment(NamedTuple):
     """`action` is None at an episode's end."""
 
-    observation: Any
-    state: Any
-    action: Any
+    observation: Tree
+    state: Tree
+    action: Tree
     step: int
     total: float
     """The return so far, as the mean over the agents."""

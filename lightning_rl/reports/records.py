@@ -12,8 +12,9 @@ import numpy as np
 import yaml
 
 from lightning_rl.agent import Agent, load
+from lightning_rl.data.evaluation import Results
 from lightning_rl.errors import InputError
-from lightning_rl.runs.description import without_nulls
+from lightning_rl.runs.description import Config, without_nulls
 from lightning_rl.runs.folder import RunFolder
 
 MAX_RUNS = 1_000
@@ -63,7 +64,7 @@ class RecordedRun:
         return self._agents[path]
 
     @cached_property
-    def scores(self) -> dict[str, Any]:
+    def scores(self) -> Results:
         """The results, or for an unfinished run those of a short test of its latest checkpoint."""
         if self.results is not None:
             return self.results
@@ -87,7 +88,7 @@ class Setting:
         return self.runs[0]
 
     @cached_property
-    def options(self) -> dict[str, Any]:
+    def options(self) -> Config:
         return _options(self.example)
 
     def curves(self, name: str) -> list[np.ndarray]:
@@ -107,7 +108,7 @@ def _flat(tree: Any, prefix: str = "") -> dict[str, Any]:
     return {name: value for branch in branches for name, value in branch.items()}
 
 
-def _options(run: RecordedRun) -> dict[str, Any]:
+def _options(run: RecordedRun) -> Config:
     trainer = {"devices": 1, "precision": "32-true"} | without_nulls(run.config.get("trainer") or {})
     return _flat(without_nulls(run.config["model"])) | {name: trainer[name] for name in ("devices", "precision")}
 

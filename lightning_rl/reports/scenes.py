@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from lightning_rl.envs.text import CHOICES, has_choices
-from lightning_rl.envs.trees import leaves
+from lightning_rl.envs.trees import Tree, leaves
 
 CONTROL = re.compile(r"(\x1b\[[\d;]*m)|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -20,7 +20,7 @@ def printable(text: str, colours: bool = False) -> str:
     return CONTROL.sub(lambda found: found[1] * colours if found[1] else " ", text)
 
 
-def scene(env: Any, observation: Any) -> str:
+def scene(env: Any, observation: Tree) -> str:
     if env.render_mode == "ansi":
         return env.render()
     if describe := getattr(env.unwrapped, "describe", None):
@@ -33,7 +33,7 @@ def scene(env: Any, observation: Any) -> str:
     )
 
 
-def options(env: Any, observation: Any) -> list[str]:
+def options(env: Any, observation: Tree) -> list[str]:
     """The names of the actions, in order. There are none unless actions are Discrete."""
     if has_choices(env.observation_space):
         return list(observation[CHOICES])

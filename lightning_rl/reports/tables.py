@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from scipy.special import stdtrit
 
+from lightning_rl.data.evaluation import Results
+
 CURVE_POINTS = 10
 
 
@@ -27,7 +29,7 @@ def _number(value: float | None, digits: int = 5) -> str:
     return "" if value is None else np.format_float_positional(value, digits, fractional=False, trim="-")
 
 
-def print_results(results: dict[str, Any]) -> None:
+def print_results(results: Results) -> None:
     table = _table(["figure"], ["mean", "standard error"])
     for name, value in results["metrics"].items():
         table.add_row(name, _number(value), _number(results["standard_errors"].get(name), 2))
@@ -42,7 +44,7 @@ def print_results(results: dict[str, Any]) -> None:
     )
 
 
-def summarize(runs: Sequence[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+def summarize(runs: Sequence[Results]) -> dict[str, dict[str, Any]]:
     """For each figure of runs that differ only in seed: the mean, its 95% Student interval, and the extremes."""
     figures = [run["metrics"] | {"train_seconds": run["train_seconds"]} for run in runs]
     summary = {}

@@ -13,6 +13,7 @@ from lightning_rl.runs.checkpoint_file import AtomicCheckpointIO
 from lightning_rl.runs.loop import RunLoop
 from lightning_rl.runs.progress import StepProgress
 from lightning_rl.runs.recorder import RunRecorder
+from lightning_rl.runs.run import is_dev_run
 from lightning_rl.runs.signals import GracefulStop
 from lightning_rl.training.optimization import GradientAveraging
 
@@ -32,10 +33,10 @@ def check_trainer_options(trainer: Trainer, module: LightningModule) -> None:
         ("gradient_clip_val", trainer.gradient_clip_val, "max_grad_norm"),
         ("gradient_clip_algorithm", trainer.gradient_clip_algorithm == "value", "max_grad_norm"),
         ("accumulate_grad_batches", trainer.accumulate_grad_batches != 1, "batch_size"),
-        ("overfit_batches", trainer.overfit_batches, "total_timesteps"),
+        ("overfit_batches", vars(trainer)["overfit_batches"], "total_timesteps"),
         ("min_steps", trainer.min_steps, "total_timesteps"),
         ("min_epochs", trainer.min_epochs, "total_timesteps"),
-        ("log_every_n_steps", trainer.log_every_n_steps not in (0, 1, 50), "log_interval"),
+        ("log_every_n_steps", vars(trainer)["log_every_n_steps"] not in (0, 1, 50), "log_interval"),
         ("val_check_interval", trainer.val_check_interval != 1, "evaluation.validations"),
         ("check_val_every_n_epoch", trainer.check_val_every_n_epoch != 1, "evaluation.validations"),
     ):
@@ -65,9 +66,9 @@ def attach_run_callbacks(trainer: Trainer) -> None:
     present[:] = [*missing(GradientAveraging, GracefulStop, RunLoop), *present, *missing(*last)]
     if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
         trainer.strategy.checkpoint_io = AtomicCheckpointIO()
-    trainer.log_every_n_steps = min(trainer.log_every_n_steps, 1)  # an epoch has few steps, and Lightning would warn
+    trainer.log_every_n_steps = 1  # type: ignore[attr-defined]  # an epoch has few steps, and Lightning would warn
     if trainer.num_sanity_val_steps == STOCK_SANITY_STEPS:
         trainer.num_sanity_val_steps = 0  # the first row is validated anyway
     # The budget ends a run, and not Lightning's default of 1,000 epochs. A `fast_dev_run` ends by its batches.
     trainer.fit_loop.max_epochs = -1 if trainer.max_epochs is None else trainer.max_epochs
-    trainer.fit_loop.epoch_loop.max_steps = -1 if trainer.fast_dev_run else trainer.max_steps
+    trainer.fit_loop.epoch_loop.max_steps = -1 if is_dev_run(trainer) else trainer.max_steps

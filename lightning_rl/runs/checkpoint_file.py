@@ -1,26 +1,30 @@
 """Checkpoint files: Lightning's dictionary, with this library's state under one key. They hold data, never code."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
+from lightning_rl.envs.protocol import State
 from lightning_rl.errors import InputError
 from lightning_rl.files import replacing
 from lightning_rl.runs.migrations import from_format_1
+
+type Checkpoint = dict[str, Any]
+"""Lightning's dictionary."""
 
 KEY = "lightning_rl"
 FORMAT = 2
 ARRAY = "__array__"
 
 
-def put_state(checkpoint: dict[str, Any], state: dict[str, Any]) -> None:
+def put_state(checkpoint: Checkpoint, state: State) -> None:
     checkpoint[KEY] = {"format": FORMAT, **_encode(state)}
 
 
-def get_state(checkpoint: Any, path: str | Path = "The checkpoint") -> dict[str, Any]:
+def get_state(checkpoint: Any, path: str | Path = "The checkpoint") -> State:
     """A checkpoint of an earlier format is brought up to date, in place."""
     state = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None
     version = state.get("format") if isinstance(state, dict) else None
@@ -59,7 +63,7 @@ def _decode(value: Any) -> Any:
     return type(value)(map(_decode, value)) if isinstance(value, list | tuple) else value
 
 
-def read_checkpoint(path: str | Path, lazily: bool = False) -> dict[str, Any]:
+def read_checkpoint(path: str | Path, lazily: bool = False) -> Checkpoint:
     """`lazily` leaves the tensors in the file until they are used."""
     path = Path(path)
     if not path.is_file():
@@ -82,9 +86,11 @@ def load_fitting(module: torch.nn.Module, weights: dict[str, Any], whose: str) -
 class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning's own save can leave half a file in place of a good one."""
 
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+    @override
+    def save_checkpoint(self, checkpoint: Checkpoint, path: Any, storage_options: Any = None) -> None:
         with replacing(Path(path)) as file:
             torch.save(checkpoint, file)
 
-    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
+    @override
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> Checkpoint:
         return read_checkpoint(path)

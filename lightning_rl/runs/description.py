@@ -31,12 +31,12 @@ def model_parser() -> ArgumentParser:
     return parser
 
 
-def normalized(parser: ArgumentParser, config: dict[str, Any]) -> dict[str, Any]:
+def normalized(parser: ArgumentParser, config: Config) -> Config:
     """The config with every default written out and every class under its shortest path."""
     return yaml.safe_load(parser.dump(parser.parse_object(deepcopy(config)), skip_unset=False))
 
 
-def describe(cls: type, given: dict[str, Any]) -> dict[str, Any]:
+def describe(cls: type, given: dict[str, Any]) -> Config:
     # A subclass may fix some arguments of its base. They are among those given, but it would not take them back.
     accepted = ArgumentParser().add_class_arguments(cls, fail_untyped=False)
     accepted_names = {name.partition(".")[0] for name in accepted}
@@ -50,7 +50,7 @@ def describe(cls: type, given: dict[str, Any]) -> dict[str, Any]:
         return description
 
 
-def rebuild(description: dict[str, Any]) -> Any:
+def rebuild(description: Config) -> Any:
     parser = model_parser()
     try:
         return parser.instantiate(parser.parse_object({"model": deepcopy(description)})).model

@@ -3,22 +3,25 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import yaml
 from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from lightning_rl.data.evaluation import Results
 from lightning_rl.errors import InputError
 from lightning_rl.files import read_text, replacing, reporting_write_errors, write_text
 from lightning_rl.runs.description import Config
 from lightning_rl.runs.migrations import with_new_paths
+
+type CsvRow = Mapping[str, str | float]
 
 
 class RunFolder:
@@ -106,32 +109,32 @@ class RunFolder:
                 return
         write_text(self.config, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
-    def write_results(self, results: dict[str, Any]) -> None:
+    def write_results(self, results: Results) -> None:
         write_text(self.results, json.dumps(results, indent=2) + "\n")
 
-    def read_results(self) -> dict[str, Any]:
+    def read_results(self) -> Results:
         return json.loads(self.results.read_bytes())
 
-    def read_rows(self, most: int | None = None) -> list[dict[str, Any]]:
+    def read_rows(self, most: int | None = None) -> list[dict[str, str]]:
         """The first rows of the metrics, as text."""
         if not self.metrics.exists():
             return []
         with self.metrics.open(encoding="utf-8-sig", newline="") as file:
             return list(csv.DictReader(file))[:most]
 
-    def write_rows(self, rows: list[dict[str, Any]]) -> None:
+    def write_rows(self, rows: Sequence[CsvRow]) -> None:
         self._columns = list(dict.fromkeys(["env_steps", *(column for row in rows for column in row)]))
         with replacing(self.metrics) as file:
             file.write(self._as_csv([dict(zip(self._columns, self._columns, strict=True)), *rows]))
 
-    def append_row(self, row: dict[str, Any]) -> None:
+    def append_row(self, row: CsvRow) -> None:
         if row.keys() - self._columns:
             self.write_rows([*self.read_rows(), row])
             return
         with reporting_write_errors(self.metrics), self.metrics.open("ab") as file:
             file.write(self._as_csv([row]))
 
-    def _as_csv(self, rows: list[dict[str, Any]]) -> bytes:
+    def _as_csv(self, rows: Sequence[CsvRow]) -> bytes:
         text = io.StringIO()
         csv.DictWriter(text, self._columns, lineterminator="\n").writerows(rows)
         return text.getvalue().encode()

@@ -7,7 +7,7 @@ import math
 import re
 import sys
 from contextlib import ExitStack
-from typing import cast
+from typing import cast, override
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
@@ -17,7 +17,8 @@ from torch import nn
 from lightning_rl.data.averages import Averages
 from lightning_rl.data.seeding import torch_threads
 from lightning_rl.errors import InputError, RunError
-from lightning_rl.runs.run import Checkpoint, Run
+from lightning_rl.runs.checkpoint_file import Checkpoint
+from lightning_rl.runs.run import Run
 from lightning_rl.training.internals import act_at_epoch_end, set_logger_step
 from lightning_rl.training.optimization import scheduled_groups
 from lightning_rl.training.rows import Row
@@ -32,6 +33,7 @@ class RunLoop(Callback):
         self._scores: Row | None = None
         self._cleanup = ExitStack()
 
+    @override
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         run = cast(Run, pl_module)
         self._cleanup.enter_context(torch_threads(run.n_threads))
@@ -40,18 +42,23 @@ class RunLoop(Callback):
             _check_savers(trainer)
             run.prepare_to_fit()
 
+    @override
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._cleanup.close()
 
+    @override
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         self._cleanup.close()
 
+    @override
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: Checkpoint) -> None:
         cast(Run, pl_module).save_run(checkpoint)
 
+    @override
     def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: Checkpoint) -> None:
         cast(Run, pl_module).restore_run(checkpoint)
 
+    @override
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
         run.start_training()
@@ -59,6 +66,7 @@ class RunLoop(Callback):
         self._cleanup.callback(run.optimization.stop)
         self._cleanup.callback(setattr, trainer, "check_val_every_n_epoch", 1)
 
+    @override
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
         self._schedule_validation(trainer, run, due=False)
@@ -66,12 +74,15 @@ class RunLoop(Callback):
             run.notify("The budget is already spent. To train on, raise total_timesteps.")
             trainer.should_stop = True
 
+    @override
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         cast(Run, pl_module).rows.new = self._scores = None
 
+    @override
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: object) -> None:
         set_logger_step(trainer, cast(Run, pl_module).clock.env_steps)
 
+    @override
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: object) -> None:
         run = cast(Run, pl_module)
         set_logger_step(trainer, run.clock.env_steps)
@@ -84,12 +95,15 @@ class RunLoop(Callback):
         trainer.check_val_every_n_epoch = None if run.evaluation.validations and not run.interrupted_by else NEVER
         trainer.val_check_batch = 1 if due else NEVER
 
+    @override
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         set_logger_step(trainer, cast(Run, pl_module).clock.env_steps)
 
+    @override
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.on_validation_start(trainer, pl_module)
 
+    @override
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.state.fn == "fit":
             run = cast(Run, pl_module)
@@ -99,6 +113,7 @@ class RunLoop(Callback):
             for callback in trainer.callbacks:  # type: ignore[attr-defined]
                 act_at_epoch_end(callback, True)  # monitors wait for the whole row
 
+    @override
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
         if not nn.utils.get_total_norm(pl_module.parameters(), math.inf).isfinite():
@@ -114,6 +129,7 @@ class RunLoop(Callback):
         publish(trainer, run, run.rows.new or {})
         trainer.should_stop |= run.clock.spent and not run.row_is_due()
 
+    @override
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
         run.rows.new = None

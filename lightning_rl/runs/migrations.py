@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from lightning_rl.envs.protocol import State
 from lightning_rl.networks.conventions import ActionScale, Conventions, Reading, Record, Rules
+from lightning_rl.runs.description import Config
 from lightning_rl.training.optimization import SCHEDULED_RATE
 
 MOVED = {
@@ -31,7 +33,7 @@ def migrate_config(value: Any) -> Any:
     return with_new_paths(value) if isinstance(value, str) else value
 
 
-def config_of_format_1(config: dict[str, Any]) -> dict[str, Any]:
+def config_of_format_1(config: Config) -> Config:
     """Also without the options that it accepted, that had no sure effect, and that are now refused."""
     config = migrate_config(config)
     trainer = config.get("trainer") or {}
@@ -44,7 +46,7 @@ def config_of_format_1(config: dict[str, Any]) -> dict[str, Any]:
     return config
 
 
-def from_format_1(checkpoint: dict[str, Any], state: dict[str, Any]) -> None:
+def from_format_1(checkpoint: State, state: State) -> None:
     """Change a checkpoint and its decoded state, in place."""
     state["config"] = config_of_format_1(state["config"])
     checkpoint["hyper_parameters"] = migrate_config(checkpoint.get("hyper_parameters", {}))

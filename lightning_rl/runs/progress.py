@@ -2,7 +2,7 @@
 
 import time
 from datetime import timedelta
-from typing import Any, cast
+from typing import cast, override
 
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import ProgressBar
@@ -22,28 +22,34 @@ class StepProgress(ProgressBar):
         self._enabled = True
         self._live: Progress | None = None
 
+    @override
     def enable(self) -> None:
         self._enabled = True
 
+    @override
     def disable(self) -> None:
         self._enabled = False
 
+    @override
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._first_steps, self._shown_steps = cast(Run, pl_module).clock.env_steps, -1
         self._started = self._shown_at = time.monotonic()
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+    @override
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: object) -> None:
         if self._shown_steps < 0 or time.monotonic() - self._shown_at >= (
             LIVE_SECONDS if self._live else PLAIN_SECONDS
         ):
             self._show(cast(Run, pl_module))
 
+    @override
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
         if run.clock.env_steps > self._first_steps and (self._live or run.clock.env_steps != self._shown_steps):
             self._show(run)
         self._close()
 
+    @override
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         self._close()
 

@@ -3,19 +3,20 @@
 import math
 import time
 from pathlib import Path
-from typing import Any, cast
+from typing import cast, override
 
 from filelock import FileLock
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint
 
+from lightning_rl.envs.protocol import State
 from lightning_rl.errors import InputError
 from lightning_rl.files import as_file_name
 from lightning_rl.runs.edits import differences, edits_around
 from lightning_rl.runs.folder import RunFolder
 from lightning_rl.runs.loop import best_by
 from lightning_rl.runs.outputs import forget_files
-from lightning_rl.runs.run import Run
+from lightning_rl.runs.run import Run, is_dev_run
 from lightning_rl.runs.tracking import trackers_of
 
 PAUSE_PER_SAVE = 40
@@ -75,7 +76,8 @@ class RunRecorder(Checkpoint):
         logs = logs.relative_to(Path.cwd()) if logs.is_relative_to(Path.cwd()) else logs
         return RunFolder.new_under(logs / as_file_name(self.name or name))
 
-    def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+    @override
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: State) -> None:
         if trainer.state.fn != "fit" or trainer.ckpt_path is None:
             return
         continued = self.continued_folder(trainer.ckpt_path)
@@ -90,9 +92,10 @@ class RunRecorder(Checkpoint):
                     "Build the model with that value, or undo the edit."
                 )
 
+    @override
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
-        if trainer.is_global_zero and not trainer.fast_dev_run:
+        if trainer.is_global_zero and not is_dev_run(trainer):
             self._open_folder(trainer, run)
         self._save_last(trainer, run)
 
@@ -117,9 +120,10 @@ class RunRecorder(Checkpoint):
         resuming = f"Resuming at step {run.clock.env_steps:,}" + ("" if continued else ", as a new run,")
         run.notify(f"{resuming if trainer.ckpt_path else 'Training'} in {self.folder.path}")
 
+    @override
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
-        if (row := run.rows.new) is None or trainer.fast_dev_run:
+        if (row := run.rows.new) is None or is_dev_run(trainer):
             return
         if trainer.is_global_zero:
             self.folder.append_row(run.rows.written(row))
@@ -138,6 +142,7 @@ class RunRecorder(Checkpoint):
         if due:
             self._save_last(trainer, run)
 
+    @override
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
         if self._saved_at != (run.clock.env_steps, self.n_rows):
@@ -145,6 +150,7 @@ class RunRecorder(Checkpoint):
         if not run.interrupted_by and trainer.strategy.broadcast(self.best_score == -math.inf):
             self._save(trainer, run, "best.ckpt", replay=False)  # nothing was scored, so nothing is better
 
+    @override
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
         try:
@@ -155,6 +161,7 @@ class RunRecorder(Checkpoint):
         finally:
             self._unlock()
 
+    @override
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         self._unlock()
 
@@ -170,16 +177,18 @@ class RunRecorder(Checkpoint):
         self._next_save = time.monotonic() + PAUSE_PER_SAVE * (time.monotonic() - started)
 
     def _save(self, trainer: Trainer, run: Run, name: str, replay: bool) -> None:
-        if self.checkpoints and not trainer.fast_dev_run:
+        if self.checkpoints and not is_dev_run(trainer):
             run.saves_replay = replay
             trainer.save_checkpoint(
                 self.folder.checkpoints / name if trainer.is_global_zero else name, weights_only=False
             )
             run.saves_replay = True
 
-    def state_dict(self) -> dict[str, Any]:
+    @override
+    def state_dict(self) -> State:
         return {"best_score": self.best_score, "n_rows": self.n_rows, "n_snapshots": self.n_snapshots}
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+    @override
+    def load_state_dict(self, state_dict: State) -> None:
         self.best_score, self.n_rows = state_dict["best_score"], state_dict["n_rows"]
         self.n_snapshots = state_dict["n_snapshots"]

@@ -1,19 +1,20 @@
 """What the callbacks know of an algorithm."""
 
-from typing import Any, Protocol
+from typing import Protocol
+
+from pytorch_lightning import Trainer
 
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.evaluation import Evaluation, Results
 from lightning_rl.data.study import Study
 from lightning_rl.envs.recipe import EnvRecipe
+from lightning_rl.runs.checkpoint_file import Checkpoint
 from lightning_rl.runs.description import Config
 from lightning_rl.training.clock import Clock
 from lightning_rl.training.optimization import Optimization
 from lightning_rl.training.ranks import Ranks
 from lightning_rl.training.rows import Rows
 from lightning_rl.training.schedules import Schedules
-
-type Checkpoint = dict[str, Any]
 
 
 class Run(Protocol):
@@ -50,3 +51,7 @@ class Run(Protocol):
     def results(self) -> Results: ...
 
     def notify(self, message: str, once: bool = False) -> None: ...
+
+
+def is_dev_run(trainer: Trainer) -> bool:
+    return bool(trainer.fast_dev_run)  # type: ignore[attr-defined]

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from types import FrameType
-from typing import cast
+from typing import cast, override
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
@@ -26,6 +26,7 @@ class GracefulStop(Callback):
     def __init__(self) -> None:
         self._signal, self._received_at = 0, 0.0
 
+    @override
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         def request_stop(number: int, _: FrameType | None) -> None:
             if not self._signal:
@@ -44,12 +45,15 @@ class GracefulStop(Callback):
             for number in STOP_SIGNALS:
                 signal.signal(number, request_stop)
 
+    @override
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: object) -> None:
         self._agree(trainer, cast(Run, pl_module))
 
+    @override
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._agree(trainer, cast(Run, pl_module))
 
+    @override
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._agree(trainer, cast(Run, pl_module))
 
@@ -58,6 +62,7 @@ class GracefulStop(Callback):
         if trainer.strategy.reduce_boolean_decision(bool(self._signal), all=False):
             trainer.should_stop, run.interrupted_by = True, max(run.ranks.gather(self._signal))
 
+    @override
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit" and (number := cast(Run, pl_module).interrupted_by):
             # Lightning's launcher kills rank zero as soon as another rank exits with an error.

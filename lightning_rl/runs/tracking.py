@@ -8,13 +8,14 @@ from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import Logger
 
 from lightning_rl.errors import InputError, missing_extra
 from lightning_rl.files import write_text
+from lightning_rl.runs.description import Config
 
 
 class Tracker(Logger):
@@ -29,15 +30,17 @@ class Tracker(Logger):
         self.writer: Any = None
 
     @property
+    @override
     def name(self) -> str:
         return self.package
 
     @property
+    @override
     def version(self) -> None:
         return None
 
     @abstractmethod
-    def open(self, folder: Path, config: dict[str, Any], env_steps: int, rows: list[dict[str, float]]) -> None:
+    def open(self, folder: Path, config: Config, env_steps: int, rows: list[dict[str, float]]) -> None:
         """Go on from a step. `rows` are those logged up to it, which a new log starts with."""
 
     @abstractmethod
@@ -46,6 +49,7 @@ class Tracker(Logger):
     @abstractmethod
     def close(self) -> None: ...
 
+    @override
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """`open` is given the whole config."""
 
@@ -55,7 +59,8 @@ class TensorBoard(Tracker):
 
     package = "tensorboard"
 
-    def open(self, folder: Path, config: dict[str, Any], env_steps: int, rows: list[dict[str, float]]) -> None:
+    @override
+    def open(self, folder: Path, config: Config, env_steps: int, rows: list[dict[str, float]]) -> None:
         new = not (folder / self.package).exists()
         # TensorBoard then hides what a killed run logged after its last checkpoint.
         purge = None if new else env_steps + 1
@@ -65,11 +70,13 @@ class TensorBoard(Tracker):
         for row in rows if new else ():
             self.log_metrics(row, int(row["env_steps"]))
 
+    @override
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         if self.writer:
             for name, value in metrics.items():
                 self.writer.add_scalar(name, value, step)
 
+    @override
     def log_picture(self, name: str, data: bytes, format: str, step: int) -> None:
         # As it is. `add_video` would need moviepy to make a GIF again.
         summary = import_module("tensorboard.compat.proto.summary_pb2").Summary
@@ -77,10 +84,12 @@ class TensorBoard(Tracker):
         image = summary.Image(height=height, width=width, colorspace=3, encoded_image_string=data)
         self.writer.file_writer.add_summary(summary(value=[summary.Value(tag=name, image=image)]), step)
 
+    @override
     def finalize(self, status: str) -> None:
         if self.writer:
             self.writer.flush()
 
+    @override
     def close(self) -> None:
         if self.writer:
             self.writer.close()
@@ -102,7 +111,8 @@ class WandB(Tracker):
         super().__init__()
         self.options = {"project": project, "entity": entity} | ({"mode": "offline"} if offline else {})
 
-    def open(self, folder: Path, config: dict[str, Any], env_steps: int, rows: list[dict[str, float]]) -> None:
+    @override
+    def open(self, folder: Path, config: Config, env_steps: int, rows: list[dict[str, float]]) -> None:
         wandb, id_file = import_module("wandb"), folder / "wandb" / "id"
         run_id = id_file.read_text() if (known := id_file.exists()) else secrets.token_hex(6)
         name = "/".join(folder.resolve().parts[-2:])
@@ -118,10 +128,12 @@ class WandB(Tracker):
         for row in () if known else rows:
             self.log_metrics(row, int(row["env_steps"]))
 
+    @override
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         if self.writer:
             self.writer.log({**metrics, "env_steps": step})  # W&B's own step cannot go back after a kill
 
+    @override
     def log_picture(self, name: str, data: bytes, format: str, step: int) -> None:
         wandb = import_module("wandb")
         with tempfile.TemporaryDirectory() as folder:
@@ -129,6 +141,7 @@ class WandB(Tracker):
             media = wandb.Video(str(path), format=format) if format == "gif" else wandb.Image(str(path))
             self.writer.log({name: media, "env_steps": step})
 
+    @override
     def close(self) -> None:
         if self.writer:
             self.writer.finish()

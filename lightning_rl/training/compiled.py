@@ -5,7 +5,7 @@ With a small network, an update's time goes into calls and not into arithmetic, 
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, override
 
 import torch
 from torch import Tensor, nn
@@ -78,6 +78,7 @@ class _LossModule(nn.Module):
         super().__init__()
         self.owner, self.loss, self.total_name = owner, loss, total_name
 
+    @override
     def forward(self, inputs: object) -> tuple[Tensor, Report]:
         return total_and_report(self.loss(inputs), self.total_name)
 
@@ -119,6 +120,6 @@ def compiled_step[Inputs](
         return gradients, Report(names[0], values)
 
     options: dict[str, Any] = OPTIONS | (CPU_OPTIONS if parameters[0].is_cpu else {})
-    return torch.compile(
+    return torch.compile(  # type: ignore[call-overload]  # its overloads lack the last two
         step, fullgraph=True, dynamic=False, options=options, recompile_limit=MAX_GRAPHS, isolate_recompiles=True
     )

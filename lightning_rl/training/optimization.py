@@ -3,7 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, override
 
 import torch
 from lightning_utilities.core.overrides import is_overridden
@@ -14,6 +14,7 @@ from torch.optim import LBFGS, Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from lightning_rl.data.averages import Averages
+from lightning_rl.envs.protocol import State
 from lightning_rl.errors import InputError, check_number
 from lightning_rl.training.internals import has_torch_hooks
 from lightning_rl.training.updater import StepContext, Updater
@@ -31,6 +32,7 @@ class GradientAveraging(Callback):
 
     context: StepContext | None = None
 
+    @override
     def on_after_backward(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.context and self.context.in_backward:
             self.context.in_backward.average_gradients()
@@ -102,7 +104,7 @@ class Optimization:
         if (shape := [len(optimizer.param_groups) for optimizer in module.trainer.optimizers]) != self._shape:
             self._shape, optimizers = shape, module.optimizers()
             for updater in self.updaters:
-                updater.attach(self.context, optimizers if isinstance(optimizers, list) else [optimizers])  # type: ignore[list-item]
+                updater.attach(self.context, optimizers if isinstance(optimizers, list) else [optimizers])
         obstacle = self.compiled and _obstacle_to_compiling(module)
         if obstacle and self.compile:
             self.context.on_untraceable(obstacle)
@@ -131,14 +133,14 @@ class Optimization:
         for config in module.trainer.lr_scheduler_configs:
             if isinstance(config.scheduler, ReduceLROnPlateau):
                 if score is not None:
-                    module.lr_scheduler_step(config.scheduler, score)  # type: ignore[arg-type]
+                    module.lr_scheduler_step(config.scheduler, score)
             elif config.interval == "epoch" and n_rows % config.frequency == 0 and module.global_step:
                 module.lr_scheduler_step(config.scheduler, None)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"compiled": self.compiled, "updaters": {each.name: each.state_dict() for each in self.updaters}}
 
-    def load_state_dict(self, state: dict[str, Any], same_plan: bool) -> None:
+    def load_state_dict(self, state: State, same_plan: bool) -> None:
         """With another budget or another `compile`, the choice of step is made anew."""
         self.compiled = state["compiled"] if same_plan else self.compile
         for updater in self.updaters:
@@ -153,7 +155,7 @@ def scheduled_groups(trainer: Trainer) -> list[dict[str, Any]]:
     return [group for group in groups if SCHEDULED_RATE in group]
 
 
-def _with_frozen_group(optimizer: Optimizer, state: dict[str, Any]) -> None:
+def _with_frozen_group(optimizer: Optimizer, state: State) -> None:
     """A saved state may list only the parameters that were trained."""
     if len(state["param_groups"]) < len(optimizer.param_groups):
         state["param_groups"] = [*state["param_groups"], optimizer.state_dict()["param_groups"][-1]]

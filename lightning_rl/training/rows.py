@@ -35,8 +35,8 @@ class LoggedValues:
 
     def _update(self, name: str, reduction: str, value: float, weight: float) -> None:
         if name not in self._own:
-            metric = REDUCTIONS[reduction](nan_strategy="disable", sync_on_compute=False)
-            self._own[name] = reduction, metric.set_dtype(torch.float64), 0.0
+            new = REDUCTIONS[reduction](nan_strategy="disable", sync_on_compute=False)
+            self._own[name] = reduction, new.set_dtype(torch.float64), 0.0
         _, metric, total = self._own[name]
         metric.update(value)
         self._own[name] = reduction, metric, total + weight

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from lightning_rl.envs.protocol import State
 from lightning_rl.training.compiled import CompiledStep, TracedAdam, compiled_step
 from lightning_rl.training.internals import count_optimizer_step
 from lightning_rl.training.losses import Losses, LossFunction, Report, total_and_report
@@ -167,7 +168,9 @@ class Updater:
         scaler = getattr(module.trainer.precision_plugin, "scaler", None)
         scale = scaler.get_scale() if scaler and len(self._optimizers) > 1 else None
         for optimizer, held in self._optimizers:
-            if scale and (drift := scaler.get_scale() / scale) != 1:  # Lightning updates the scale after each step
+            if (
+                scaler and scale and (drift := scaler.get_scale() / scale) != 1
+            ):  # Lightning updates the scale after each step
                 for weight in held:
                     weight.grad = None if weight.grad is None else weight.grad * drift
             if scaler and optimizer.defaults.get("fused"):  # it would unscale them only as it steps, after the clipping
@@ -200,8 +203,8 @@ class Updater:
         self.reports.append(report)
         return report
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"n_steps": self.n_steps, "untraceable": list(self.untraceable)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.n_steps, self.untraceable = state["n_steps"], list(state["untraceable"])

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Level(NamedTuple):
     things: np.ndarray
 
 
-def parse_level(ascii: Any, name: str = "The level") -> Level:
+def parse_level(ascii: object, name: str = "The level") -> Level:
     if not isinstance(ascii, str):
         raise InputError(f"{name} must be text, not {ascii!r}.")
     rows = [row.strip() for row in ascii.removeprefix("\ufeff").strip().splitlines()]

@@ -1,16 +1,21 @@
 """What a report shows of a Baba agent."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, override
 
 from lightning_rl.data.study import Study
 from lightning_rl.tasks.baba.engine import FIRST_NAME, LABELS
 from lightning_rl.tasks.baba.envs.role_task import IS_AND_ROLE_KINDS, NAME_KINDS, OBJECT_KINDS
 from lightning_rl.tasks.baba.network import NameAttention
 
+if TYPE_CHECKING:
+    from lightning_rl.reports.items import Item
+    from lightning_rl.reports.records import RecordedRun
+
 
 class BabaStudy(Study):
-    def figures(self, run: Any) -> Iterator[Any]:
+    @override
+    def figures(self, run: RecordedRun) -> Iterator[Item]:
         from lightning_rl.reports.plots import shares  # training needs no matplotlib
 
         for attention in run.agent().model.networks.modules():

@@ -2,12 +2,14 @@
 
 from abc import abstractmethod
 from copy import copy
-from typing import Any, ClassVar
+from typing import ClassVar, override
 
 import numpy as np
 from gymnasium import spaces
 
 from lightning_rl.envs import SingleAgentBatch
+from lightning_rl.envs.protocol import Figures
+from lightning_rl.envs.trees import Tree
 from lightning_rl.errors import check_count
 from lightning_rl.tasks.bandits.baselines import BASELINES, Player, Record
 
@@ -49,11 +51,13 @@ class Bandit(SingleAgentBatch):
         """The rewards. A task with signs writes them into the zeroed [env, sign] array."""
         return (self.rng.random(self.n_envs) < self.payoffs[np.arange(self.n_envs), actions]).astype(float)
 
+    @override
     def begin(self, rows: np.ndarray) -> np.ndarray:
         self.payoffs[rows], self.ages[rows] = self.draw_payoffs(len(rows)), 0
         return np.zeros((len(rows), self.width), np.float32)
 
-    def advance(self, actions: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+    @override
+    def advance(self, actions: np.ndarray) -> tuple[Tree, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
         rows, observation = np.arange(self.n_envs), np.zeros((self.n_envs, self.width), np.float32)
         reward = self.pull(actions, observation[:, self.arms + 1 :])
         observation[rows, actions], observation[:, self.arms] = 1.0, reward
@@ -65,7 +69,8 @@ class Bandit(SingleAgentBatch):
     def episode_metrics(self) -> dict[str, np.ndarray]:
         return {"reward_per_step": self.rewards.mean(1, dtype=float), "reward_at_step": self.rewards.copy()}
 
-    def report(self, means: dict[str, Any]) -> dict[str, Any]:
+    @override
+    def report(self, means: Figures) -> Figures:
         returns = {"bayes_optimal": self.optimum()} | {name: self.score(player) for name, player in BASELINES.items()}
         known = {name: value for name, value in returns.items() if value is not None}
         return (

@@ -1,6 +1,6 @@
 """The cups, and the bandits of Wang et al. (2016) and Duan et al. (2016)."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 import numpy as np
 
@@ -17,9 +17,11 @@ class Independent(Bandit):
     def __init__(self, n_envs: int, arms: int = 5, pulls: int = 100) -> None:
         super().__init__(n_envs, arms, pulls)
 
+    @override
     def draw_payoffs(self, n: int) -> np.ndarray:
         return self.rng.random((n, self.arms))
 
+    @override
     def optimum(self) -> float | None:
         return independent_optimum(self.arms, self.pulls)
 
@@ -31,12 +33,14 @@ class Dependent(Bandit):
         super().__init__(n_envs, 2, pulls)
         self.p = None if p is None else check_number("p", p, 0, 1)
 
+    @override
     def draw_payoffs(self, n: int) -> np.ndarray:
         first = self.rng.random(n)
         if self.p is not None:
             first = np.where(first < 0.5, self.p, 1 - self.p)
         return np.stack([first, 1 - first], axis=1)
 
+    @override
     def optimum(self) -> float:
         return dependent_optimum(self.p, self.pulls)
 
@@ -56,15 +60,18 @@ class Informative(Bandit):
     def __init__(self, n_envs: int, pulls: int = 5) -> None:
         super().__init__(n_envs, self.n_plain + 1, pulls)
 
+    @override
     def draw_payoffs(self, n: int) -> np.ndarray:
         good = self.rng.integers(self.n_plain, size=(n, 1))
         return np.hstack(
             [np.where(good == np.arange(self.n_plain), self.top_reward, self.usual_reward), (good + 1) / 10]
         )
 
+    @override
     def pull(self, actions: np.ndarray, signs: np.ndarray) -> np.ndarray:
         return self.payoffs[np.arange(self.n_envs), actions]
 
+    @override
     def optimum(self) -> float:
         """At each pull, the better of asking and of trying the lowest arm left, which makes asking pay more."""
         value = 0.0

@@ -4,6 +4,8 @@ One large memory has to learn, for every arm apart, to count its pulls and weigh
 shared weights that is learned once. What to remember, and how to explore, still come from reward alone.
 """
 
+from typing import override
+
 import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
@@ -47,6 +49,7 @@ class PerArmMemory(RecurrentMemory):
         self.arms = arms
         self.state_size *= arms
 
+    @override
     def run(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         pulled, reward = inputs[..., :-1], inputs[..., -1:]
         per_arm = torch.stack([pulled * reward, pulled * (1 - reward)], dim=-1).flatten(1, 2)
@@ -59,6 +62,7 @@ class PerArm(nn.Module):
         super().__init__()
         self.size, self.layers = size, layers
 
+    @override
     def forward(self, features: Tensor) -> Tensor:
         return self.layers(features.reshape(-1, self.size)).view(len(features), -1)
 
@@ -70,6 +74,7 @@ class Pooled(nn.Module):
         self.each = nn.Linear(size, size)
         self.layers = mlp(2 * size, [width], 1, "silu", out_gain=1.0)
 
+    @override
     def forward(self, features: Tensor) -> Tensor:
         arms = features.view(len(features), -1, self.size)
         return self.layers(torch.cat([arms.mean(1), self.each(arms).amax(1)], dim=1))

@@ -1,11 +1,12 @@
 """Home World as a Gymnasium environment."""
 
-from typing import Any
+from typing import override
 
 import gymnasium
 from gymnasium import spaces
 
 from lightning_rl.envs.text import AnyText
+from lightning_rl.envs.trees import Tree
 from lightning_rl.errors import InputError
 from lightning_rl.tasks.home_world.rules import COMMANDS, SITUATIONS, STEP_LIMIT, play
 
@@ -20,12 +21,14 @@ class HomeWorld(gymnasium.Env):
         self.observation_space = spaces.Dict({"description": AnyText(), "quest": AnyText()})
         self.action_space = spaces.Discrete(len(COMMANDS))
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    @override
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Tree, dict]:
         super().reset(seed=seed)
         self.situation, self.age = self.np_random.integers(len(SITUATIONS), size=1), 0
         return self._observe(), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    @override
+    def step(self, action: Tree) -> tuple[Tree, float, bool, bool, dict]:
         if not 0 <= action < len(COMMANDS):
             raise InputError(f"{action!r} is not an action of {self.action_space}.")
         self.situation, reward, ended = play(self.situation, action, self.np_random)

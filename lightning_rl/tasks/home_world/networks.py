@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
-from typing import Literal
+from typing import Literal, override
 
 import torch
 from gymnasium import Space
@@ -45,6 +45,7 @@ class Counts(Encoder):
         self.register_buffer("counts", counts, persistent=False)
         self._row_of = {(text_id(text), text_id(quest)): row for row, (quest, _, text) in enumerate(SITUATIONS)}
 
+    @override
     def forward(self, observation: Tree) -> Tensor:
         try:
             seen = zip(observation["description"].tolist(), observation["quest"].tolist(), strict=True)
@@ -68,6 +69,7 @@ class TwoHeadedQNetwork(QNetwork):
         hidden = nn.Linear(self.encoder.n_features, check_count("width", width))
         self.layers = nn.Sequential(hidden, nn.ReLU(), nn.Linear(width, len(ACTIONS) + len(OBJECTS)))
 
+    @override
     def scores(self, outputs: Tensor, observation: Tree) -> tuple[Tensor, None]:
         actions, objects = outputs.split([len(ACTIONS), len(OBJECTS)], dim=1)
         return (actions[:, :, None] + objects[:, None]).flatten(1) / 2, None

@@ -1,18 +1,20 @@
 """Q-learning under the published protocol, which counts episodes and not steps."""
 
 import math
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
 from lightning_rl.algorithms import QLearning
+from lightning_rl.data.evaluation import Results
 from lightning_rl.data.seeding import Purpose, seed_sequence
 from lightning_rl.data.transfer import to_device
+from lightning_rl.envs.protocol import Figures, State
 from lightning_rl.envs.text import text_id
 from lightning_rl.errors import check_count
 from lightning_rl.networks import Batch
 from lightning_rl.networks.policy import acting
-from lightning_rl.runs.checkpoint_file import get_state
+from lightning_rl.runs.checkpoint_file import Checkpoint, get_state
 from lightning_rl.tasks.home_world.rules import DISCOUNT, SITUATIONS, STEP_LIMIT
 from lightning_rl.tasks.home_world.values import exact_score, optimal_commands, sampled_score
 
@@ -44,6 +46,7 @@ class HomeWorldQLearning(QLearning):
         self.epochs, self.max_steps = check_count("epochs", epochs), self.clock.budget
         self.n_episodes, self.scores = 0, dict[str, list[float]](exact=[], sampled=[])
 
+    @override
     def learn(self, experience: dict[str, Batch]) -> None:
         super().learn(experience)
         (step,) = experience.values()
@@ -74,9 +77,10 @@ class HomeWorldQLearning(QLearning):
         with acting([policy]):
             return policy.action_values(to_device(observation, self.device)).mode().cpu().numpy()
 
-    def results(self) -> dict[str, Any]:
+    @override
+    def results(self) -> Results:
         results, best = super().results(), optimal_commands()
-        figures: dict[str, Any] = {"exact_score": exact_score(self.greedy_commands(), self.test_epsilon)}
+        figures: Figures = {"exact_score": exact_score(self.greedy_commands(), self.test_epsilon)}
         if exact := self.scores["exact"]:
             figures |= {
                 f"plateau/{kind}_score": np.mean(scores[-PLATEAU_EPOCHS:]) for kind, scores in self.scores.items()
@@ -89,15 +93,18 @@ class HomeWorldQLearning(QLearning):
         results["metrics"] |= {f"test/{name}": float(value) for name, value in figures.items()}
         return results
 
-    def rank_state(self) -> dict[str, Any]:
+    @override
+    def rank_state(self) -> State:
         return super().rank_state() | {"n_episodes": self.n_episodes, "scores": self.scores}
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+    @override
+    def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
         super().on_load_checkpoint(checkpoint)
         for state in get_state(checkpoint)["ranks"][:1]:
             self.n_episodes, self.scores = state["n_episodes"], state["scores"]
 
-    def load_rank_states(self, states: list[dict[str, Any]]) -> bool:
+    @override
+    def load_rank_states(self, states: list[State]) -> bool:
         if states:
             self._estimate_budget(self.clock.env_steps)
         return super().load_rank_states(states)

@@ -1,17 +1,22 @@
 """What a report shows of a Home World agent."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, override
 
 from lightning_rl.data.study import Study
 from lightning_rl.reports.items import Table
 from lightning_rl.tasks.home_world.rules import COMMANDS, DESCRIPTIONS, QUESTS
 
+if TYPE_CHECKING:
+    from lightning_rl.reports.items import Item
+    from lightning_rl.reports.records import RecordedRun, Setting
+
 PUBLISHED = {"published, table": 0.5058, "published, DQN": 0.48, "published, linear": 0.3862}
 
 
 class HomeWorldStudy(Study):
-    def comparisons(self, settings: Sequence[Any]) -> Iterator[Any]:
+    @override
+    def comparisons(self, settings: Sequence[Setting]) -> Iterator[Item]:
         from lightning_rl.reports.plots import curves  # training needs no matplotlib
 
         by_name = {setting.name: setting.curves("exact_score_at_epoch") for setting in settings}
@@ -20,7 +25,8 @@ class HomeWorldStudy(Study):
             lines = PUBLISHED | ({"optimum at the test's epsilon": best} if best else {})
             yield curves("Score at each epoch", ("epoch", "discounted return, exact"), by_name, lines)
 
-    def figures(self, run: Any) -> Iterator[Any]:
+    @override
+    def figures(self, run: RecordedRun) -> Iterator[Item]:
         def commands(room: str, quest: str) -> str:
             seen = ({"description": text, "quest": quest} for text in DESCRIPTIONS[room])
             return " / ".join(dict.fromkeys(COMMANDS[run.agent().predict(observation)[0]] for observation in seen))

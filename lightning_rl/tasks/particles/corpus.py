@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
@@ -28,6 +28,7 @@ LISTENERS = 400
 class ShuffledWorld(ParticleWorld):
     """Agents hear what is said in another episode."""
 
+    @override
     def heard(self) -> np.ndarray:
         return np.roll(self.symbols, 1, axis=0)
 

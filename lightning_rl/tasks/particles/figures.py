@@ -1,7 +1,7 @@
 """Pictures of a language."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,11 @@ from lightning_rl.reports.plots import COLOURS, curves, plot, shares
 from lightning_rl.tasks.particles.corpus import Corpus
 from lightning_rl.tasks.particles.drawing import colour_of, kind_name
 from lightning_rl.tasks.particles.world import EPISODE_STEPS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from lightning_rl.reports.records import RecordedRun, Setting
 
 MAX_MEANINGS = 24
 MARKERS = "os^Dv<>P*X"
@@ -22,14 +27,14 @@ BY_GENERATION = {
 }
 
 
-def generations(settings: Sequence[Any]) -> Iterator[Picture]:
+def generations(settings: Sequence[Setting]) -> Iterator[Picture]:
     for name, words in BY_GENERATION.items():
         by_name = {setting.name: setting.curves(f"generations/{name}") for setting in settings}
         if any(by_name.values()):
             yield curves(f"{words.capitalize()}, by generation", ("generation", words), by_name)
 
 
-def language_figures(run: Any) -> Iterator[Picture]:
+def language_figures(run: RecordedRun) -> Iterator[Picture]:
     if run.agent().model.recipe.wrappers:
         return
     corpus = Corpus(run.agent().model.evaluator())
@@ -50,7 +55,7 @@ def language_figures(run: Any) -> Iterator[Picture]:
 def _speech(corpus: Corpus, when: str, env_steps: int) -> Picture:
     steps, symbols = np.arange(1, EPISODE_STEPS + 1), range(1, corpus.world.vocabulary)
 
-    def draw(axes: Any) -> None:
+    def draw(axes: Axes) -> None:
         below = np.zeros(EPISODE_STEPS)
         for symbol in symbols:
             share = (corpus.said == symbol).mean((0, 1))
@@ -111,7 +116,7 @@ def _listeners(corpus: Corpus) -> Iterator[Picture]:
     heard = corpus.world.sight.split(observation).others[:, 0, -corpus.world.vocabulary :].argmax(1).cpu().numpy()
 
     def scatter(labels: np.ndarray, name: Any, colour: Any) -> Any:
-        def draw(axes: Any) -> None:
+        def draw(axes: Axes) -> None:
             for index, label in enumerate(shown := np.unique(labels)):
                 look = {"color": colour(label), "marker": MARKERS[index % len(MARKERS)], "s": 12}
                 axes.scatter(*points[labels == label].T, **look, label=name(label) if len(shown) <= 12 else None)

@@ -1,6 +1,6 @@
 """A training aid that rewards speech only while it tells a listener something new."""
 
-from typing import Any
+from typing import Any, cast, override
 
 import torch
 
@@ -28,14 +28,18 @@ class InformativePPO(PPO):
         if not all(isinstance(policy, ParticlePolicy) and policy.guess for policy in self.policies.values()):
             raise InputError(f"{type(self).__name__} needs a ParticlePolicy with its goal_head.")
 
+    @override
     def learn(self, experience: dict[str, Batch]) -> None:
         with acting(self.policies.values()):
-            insights = {name: self._insight(self.policies[name], batch) for name, batch in experience.items()}
+            insights = {
+                name: self._insight(cast(ParticlePolicy, self.policies[name]), batch)
+                for name, batch in experience.items()
+            }
         everyone = torch.cat(list(insights.values()), dim=2).sum(2, keepdim=True)
         bonuses = {name: self.scheduled("insight_coef") * (everyone - own) for name, own in insights.items()}
         super().learn({name: batch._replace(reward=batch.reward + bonuses[name]) for name, batch in experience.items()})
 
-    def _insight(self, policy: Any, batch: Batch) -> torch.Tensor:
+    def _insight(self, policy: ParticlePolicy, batch: Batch) -> torch.Tensor:
         """The [time, env, agent] rise, over each step, in the log-likelihood that an agent gives its goal."""
         seen = batch.observation.flatten(0, 2)
         # A memory's state starts with its output, so the rollout already holds the features.

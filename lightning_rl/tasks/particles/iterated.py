@@ -1,14 +1,16 @@
 """Iterated learning (Kirby 2001): a language is handed down from teacher to pupil, over generations."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, override
 
 from torch.optim import Optimizer
 
+from lightning_rl.data.evaluation import Results
 from lightning_rl.data.seeding import Purpose, isolate_rng, seed_global_generators, seed_sequence
+from lightning_rl.envs.protocol import State
 from lightning_rl.errors import InputError, check_count, check_number
 from lightning_rl.networks import Batch
-from lightning_rl.runs.checkpoint_file import get_state
+from lightning_rl.runs.checkpoint_file import Checkpoint, get_state
 from lightning_rl.tasks.particles.corpus import Corpus, mean_return
 from lightning_rl.tasks.particles.informative import InformativePPO
 
@@ -46,15 +48,18 @@ class IteratedLearning(InformativePPO):
         self.scores: list[dict[str, float]] = []
         """Of the generations that are over."""
 
+    @override
     def progress_of(self, schedule: str) -> float:
         if schedule not in ("learning_rate", "ent_coef"):
             return super().progress_of(schedule)
         return self.clock.env_steps % self.generation_steps / self.generation_steps
 
+    @override
     def configure_optimizers(self) -> Optimizer:
         groups = [network.parameters() for network in self.networks]
         return self.optimization.make_optimizer(groups, self.scheduled("learning_rate"))
 
+    @override
     def learn(self, experience: dict[str, Batch]) -> None:
         generation = self.clock.env_steps // self.generation_steps
         for place, group in enumerate(self.trainer.optimizers[0].param_groups):
@@ -64,6 +69,7 @@ class IteratedLearning(InformativePPO):
         if (self.clock.env_steps + self.steps_per_round * self.n_envs) // self.generation_steps > generation:
             self.scores.append(self._score())
 
+    @override
     def training_step(self, rounds: Iterator[dict[str, Batch]], batch_idx: int = 0) -> None:
         super().training_step(self._with_newcomers(rounds))
 
@@ -94,17 +100,20 @@ class IteratedLearning(InformativePPO):
         evaluator.recipe = recipes["all"]
         return scores | Corpus(evaluator).speaking()
 
-    def results(self) -> dict[str, Any]:
+    @override
+    def results(self) -> Results:
         results = super().results()
         for name in self.scores[0] if self.scores else ():
             by_generation = [scores[name] for scores in self.scores]
             results["curves"][f"test/generations/{name}"] = by_generation
         return results
 
-    def rank_state(self) -> dict[str, Any]:
+    @override
+    def rank_state(self) -> State:
         return super().rank_state() | {"generations": self.scores}
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+    @override
+    def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
         super().on_load_checkpoint(checkpoint)
         for state in get_state(checkpoint)["ranks"][:1]:
             self.scores = state["generations"]

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import override
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ NEAR = 0.25
 class SightEncoder(Encoder):
     """Two layers over the observation. With attention, the other agents enter as a learned weighted mean."""
 
-    def __init__(self, sight: Any, width: int, attention: bool) -> None:
+    def __init__(self, sight: Sight, width: int, attention: bool) -> None:
         super().__init__()
         self.sight, self.n_features, n_inputs = sight, width, sight.shape[0]
         self.each_other = None
@@ -32,6 +32,7 @@ class SightEncoder(Encoder):
             n_inputs += width // 2 - (sight.n_agents - 1) * sight.other_size
         self.layers = mlp(n_inputs, [width], width, "relu", math.sqrt(2)).append(nn.ReLU())
 
+    @override
     def forward(self, observation: Tensor) -> Tensor:
         if self.each_other is None:
             return self.layers(observation)
@@ -102,7 +103,7 @@ class ParticlePolicy(Signaller):
         scores = (self.sight.split(observation).landmarks[..., 2:] * liking[:, None]).sum(-1)
         return scores.T.log_softmax(0).T  # along the last axis, so short a softmax is several times slower
 
-    def _extend(self, features: Tensor, observation: Tensor) -> tuple[Tensor, Any, Any]:
+    def _extend(self, features: Tensor, observation: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """What the actor reads, and on the way the beliefs and the forecast."""
         parts, beliefs, forecast = [features.float()], None, None
         if self.guess is not None:
@@ -114,10 +115,12 @@ class ParticlePolicy(Signaller):
             parts.append(forecast)
         return torch.cat(parts, dim=1), beliefs, forecast
 
+    @override
     def features(self, observation: Tensor, memory: Tensor | None, start: Tensor) -> tuple[Tensor, Tensor | None]:
         features, memory = super().features(observation, memory, start)
         return self._extend(features, observation)[0], memory
 
+    @override
     def batch_features(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         features, losses = super().batch_features(batch)
         features, beliefs, forecast = self._extend(features, batch.observation.flatten(0, 2))

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from lightning_rl.envs.trees import Tree
+
 
 class Parts(NamedTuple):
     """Views into [..., n] observations. A kind is a one-hot colour, and then a one-hot size if sizes differ."""
@@ -29,7 +31,7 @@ class Sight(spaces.Box):
         size = self._first_other + (n_agents - 1) * self.other_size + self._obstacle_size
         super().__init__(-np.inf, np.inf, (size,), np.float32)
 
-    def split(self, observation: Any) -> Parts:
+    def split(self, observation: Tree) -> Parts:
         """Of an array or a tensor, which may come from a world with another number of agents."""
         *leading, size = observation.shape
         ends = [0, 2, 2 + self.kind_size, self._first_other, size - self._obstacle_size, size]

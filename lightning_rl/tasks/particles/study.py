@@ -1,13 +1,18 @@
 """The language analysis, as it appears in results and reports."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, override
 
 import numpy as np
 
 from lightning_rl.data.evaluation import Evaluator
 from lightning_rl.data.study import Study
+from lightning_rl.envs.protocol import Figures
 from lightning_rl.tasks.particles.corpus import Corpus, shuffled_return
+
+if TYPE_CHECKING:
+    from lightning_rl.reports.items import Item
+    from lightning_rl.reports.records import RecordedRun, Setting
 
 MIN_USE = 0.01
 """A symbol is in the vocabulary if agents say it in this share of their episodes. Sampling says each now and then."""
@@ -23,14 +28,16 @@ PUBLISHED = {
 
 
 class LanguageStudy(Study):
-    def summarize(self, means: dict[str, Any]) -> dict[str, float]:
+    @override
+    def summarize(self, means: Figures) -> dict[str, float]:
         return {"vocabulary": sum(use >= MIN_USE for use in means["symbol_use"])} if "symbol_use" in means else {}
 
-    def measure(self, evaluator: Evaluator) -> dict[str, Any]:
+    @override
+    def measure(self, evaluator: Evaluator) -> Figures:
         if evaluator.recipe.wrappers:
             return {}
         corpus = Corpus(evaluator)
-        figures: dict[str, Any] = corpus.speaking() | {
+        figures: Figures = corpus.speaking() | {
             "causal_influence_bits": corpus.causal_influence(),
             "shuffled/return": shuffled_return(evaluator),
             "speaking_at_step": (corpus.said > 0).mean((0, 1)).tolist(),
@@ -41,17 +48,20 @@ class LanguageStudy(Study):
             figures[f"first_symbol_for_kind_{kind}"] = (counts / counts.sum()).tolist()
         return {f"language/{name}": figure for name, figure in figures.items()}
 
+    @override
     def published(self, env: Any) -> dict[str, float]:
         if (getattr(env, "n_landmarks", None), getattr(env, "vocabulary", None)) != (4, 10) or env.n_agents > 4:
             return {}
         return {"best published": max(returns[env.n_agents - 2] for returns in PUBLISHED.values())}
 
-    def comparisons(self, settings: Sequence[Any]) -> Iterator[Any]:
+    @override
+    def comparisons(self, settings: Sequence[Setting]) -> Iterator[Item]:
         from lightning_rl.tasks.particles.figures import generations  # training needs no matplotlib
 
         return generations(settings)
 
-    def figures(self, run: Any) -> Iterator[Any]:
+    @override
+    def figures(self, run: RecordedRun) -> Iterator[Item]:
         from lightning_rl.tasks.particles.figures import language_figures  # training needs no matplotlib
 
         return language_figures(run)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Any
+from typing import override
 
 import numpy as np
 from gymnasium import spaces
 
 from lightning_rl.envs import BatchedEnv, Group, Outcome, Step, View
+from lightning_rl.envs.protocol import Figures, State
 from lightning_rl.errors import InputError, check_choice, check_count, check_number
 from lightning_rl.tasks.particles import physics
 from lightning_rl.tasks.particles.baselines import BASELINES, Controller
@@ -97,9 +98,11 @@ class ParticleWorld(BatchedEnv):
         self.kinds, self.ages = np.zeros((n_envs, self.n_landmarks), np.int64), np.zeros(n_envs, np.int64)
         self.said = np.zeros((EPISODE_STEPS, *agents), np.uint8)
 
+    @override
     def seed(self, seeds: np.ndarray) -> None:
         self.rng = np.random.default_rng(seeds)
 
+    @override
     def reset(self, rows: np.ndarray) -> dict[str, View]:
         n_rows, rng = len(rows), self.rng
         for places in (self.places, self.landmarks, self.obstacles):
@@ -115,6 +118,7 @@ class ParticleWorld(BatchedEnv):
         self.goals[rows] = (lots + self.held_out[kinds][:, None] if self.split == "held_out" else lots).argmax(-1)
         return {GROUP: self._view(rows)}
 
+    @override
     def step(self, actions: dict[str, np.ndarray]) -> Step:
         self.symbols, moves = np.divmod(actions[GROUP].astype(np.int64), N_MOVES)
         physics.integrate(self.places, self.speeds, moves, self.obstacles, self.obstacle_size)
@@ -148,18 +152,22 @@ class ParticleWorld(BatchedEnv):
         physics.observe(rows, *agents, *scenery, self.kind_columns, self.vocabulary, observation)
         return View(observation, np.ones(observation.shape[:2], bool))
 
+    @override
     def states(self) -> dict[str, np.ndarray]:
         return {GROUP: physics.summarize(self.places, self.speeds, self.helped, self.goals, self.landmarks)}
 
-    def state_dict(self) -> dict[str, Any]:
+    @override
+    def state_dict(self) -> State:
         changing = ("places", "speeds", "symbols", "helped", "goals", "landmarks", "obstacles", "kinds", "ages", "said")
         return {"rng": self.rng.bit_generator.state, "arrays": {name: vars(self)[name].copy() for name in changing}}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    @override
+    def load_state_dict(self, state: State) -> None:
         self.rng.bit_generator.state = state["rng"]
         vars(self).update({name: array.copy() for name, array in state["arrays"].items()})
 
-    def report(self, means: dict[str, Any]) -> dict[str, Any]:
+    @override
+    def report(self, means: Figures) -> Figures:
         return means | {f"baseline/{name}/return": self.score(controller) for name, controller in BASELINES.items()}
 
     def score(self, controller: Controller, n_episodes: int | None = None) -> float:

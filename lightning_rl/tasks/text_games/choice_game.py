@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import gymnasium
 from gymnasium import spaces
 
 from lightning_rl.envs.text import CHOICES, choice_game_space
+from lightning_rl.envs.trees import Tree
 from lightning_rl.errors import InputError, check_count
 
 
@@ -37,13 +38,15 @@ class ChoiceGame(gymnasium.Env):
     def choose(self, index: int) -> Scene:
         raise NotImplementedError
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    @override
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Tree, dict]:
         super().reset(seed=seed)
         self._show(self.begin())
         self._age, self._unpaid = 0, self._scene.reward  # a reset cannot pay, so the first step does
         return self._observation(), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    @override
+    def step(self, action: Tree) -> tuple[Tree, float, bool, bool, dict]:
         if action < 0:
             raise InputError(f"{action!r} is not the index of a choice.")
         reward, self._unpaid = self._unpaid, 0.0

@@ -1,9 +1,10 @@
 """A game as a graph of passages, and its exact optimum."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, override
 
 import numpy as np
 
+from lightning_rl.envs.protocol import Figures
 from lightning_rl.tasks.text_games.choice_game import ChoiceGame, Scene
 
 
@@ -22,10 +23,12 @@ class GraphGame(ChoiceGame):
         super().__init__(max(len(node.targets) for node in nodes if not node.by_chance), max_steps, shuffle)
         self.nodes, self.start = nodes, start
 
+    @override
     def begin(self) -> Scene:
         scene = self._arrive(self.start)
         return scene._replace(reward=scene.reward - self.nodes[self.start].reward)  # starting is not arriving
 
+    @override
     def choose(self, index: int) -> Scene:
         return self._arrive(self._here.targets[index])
 
@@ -37,7 +40,7 @@ class GraphGame(ChoiceGame):
         text = " ".join(node.text for node in passed if node.text)
         return Scene(text, self._here.labels, sum(node.reward for node in passed))
 
-    def report_means(self, means: dict[str, Any]) -> dict[str, Any]:
+    def report_means(self, means: Figures) -> Figures:
         exact = exact_returns(self.nodes, self.start, self.max_steps)
         if gap := exact["optimum"] - exact["random"]:
             means["random_to_optimal"] = (means["return"] - exact["random"]) / gap

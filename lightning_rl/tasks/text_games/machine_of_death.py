@@ -7,7 +7,7 @@ import warnings
 from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 from lightning_rl.errors import InputError
 from lightning_rl.files import read_text
@@ -40,10 +40,12 @@ class MachineOfDeathEnv(ChoiceGame):
             originals, others = (list(map(_plain, read_text(file).splitlines())) for file in files)
             self.paraphrases = dict(zip(originals, others, strict=False))
 
+    @override
     def begin(self) -> Scene:
         self._params: defaultdict[str, Any] = defaultdict(int)
         return self._enter("Start")._replace(reward=0.0)
 
+    @override
     def choose(self, index: int) -> Scene:
         return self._enter(self._links[index])
 

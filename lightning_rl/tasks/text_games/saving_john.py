@@ -4,7 +4,7 @@ import io
 import pickle
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 from lightning_rl.errors import InputError
 from lightning_rl.files import read_text
@@ -40,6 +40,7 @@ class _StoryNode:
 
 
 class _DataOnly(pickle.Unpickler):
+    @override
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) != ("__main__", "StoryNode"):
             raise pickle.UnpicklingError(f"it names {module}.{name}")

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any, override
 
 import numpy as np
 import torch
@@ -13,16 +13,24 @@ from lightning_rl.envs.text import CHOICES, text_id
 from lightning_rl.networks import QNetwork
 from lightning_rl.reports.items import Table
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from lightning_rl.reports.items import Item
+    from lightning_rl.reports.records import RecordedRun
+
 MAX_STATES, MAX_CHOICES = 12, 6
 PUBLISHED = {"SavingJohnEnv": 18.7, "MachineOfDeathEnv": 11.2}
 
 
 class ChoiceStudy(Study):
+    @override
     def published(self, env: Any) -> dict[str, float]:
         name = type(env).__name__
         return {"DRRN (He et al.)": PUBLISHED[name]} if name in PUBLISHED else {}
 
-    def figures(self, run: Any) -> Iterator[Any]:
+    @override
+    def figures(self, run: RecordedRun) -> Iterator[Item]:
         from lightning_rl.reports.episodes import moments  # training needs no Pillow
 
         agent, rows = run.agent(), []
@@ -57,7 +65,7 @@ def _embeddings(policy: QNetwork, states: list[dict[str, Any]], choices: list[tu
     points = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
     taken = np.array([was_taken for _, was_taken in choices])
 
-    def draw(axes: Any) -> None:
+    def draw(axes: Axes) -> None:
         at_states, at_choices = np.split(points, [len(states)])
         for state, choice in zip(at_states, at_choices[taken], strict=False):
             axes.plot(*np.stack([state, choice]).T, color="#cccccc", linewidth=0.8, zorder=0)

@@ -9,7 +9,7 @@ import tempfile
 import warnings
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 from filelock import FileLock
 
@@ -48,10 +48,12 @@ class TextWorldEnv(ChoiceGame):
         """The commands that the interpreter has been given since its reset."""
         self._known = _scenes_of(self.path.resolve(), self.path.stat().st_mtime_ns)
 
+    @override
     def begin(self) -> Scene:
         self._score = 0.0
         return self._after(())
 
+    @override
     def choose(self, index: int) -> Scene:
         return self._after((*self._commands, self._scene.choices[index]))
 
@@ -80,6 +82,7 @@ class TextWorldEnv(ChoiceGame):
         text = sys.intern(plain_spaces(_BANNER_AND_MOVES.sub("", state.feedback)))
         return Scene(text, () if done else tuple(map(sys.intern, sorted(state.admissible_commands))), state.score)
 
+    @override
     def close(self) -> None:
         if self._interpreter:
             self._interpreter.close()

@@ -1,5 +1,7 @@
 """Any one level of the Keke AI Competition."""
 
+from typing import override
+
 import numpy as np
 
 from lightning_rl.errors import check_count
@@ -37,9 +39,11 @@ class LevelTask(BabaTask):
         sides, limit = (parsed.width, parsed.height), check_count("max_steps", max_steps)
         super().__init__(n_envs, self.grid.space, len(MOVE_NAMES), sides, len(parsed.things), limit)
 
+    @override
     def deal(self, rows: np.ndarray) -> None:
         self.things[rows], self.rules[rows] = self.start_things, self.start_rules
 
+    @override
     def observe(self, things: np.ndarray) -> np.ndarray:
         return self.grid(things)
 

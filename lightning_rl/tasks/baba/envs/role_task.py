@@ -1,5 +1,7 @@
 """The role task (Senter, after Hanjie et al. 2021): reach what is WIN and avoid what is DEFEAT, as what is YOU."""
 
+from typing import override
+
 import numpy as np
 from gymnasium import Space, spaces
 
@@ -42,6 +44,7 @@ class RoleTask(BabaTask):
     def _lay_out_observation(self) -> Space:
         raise NotImplementedError
 
+    @override
     def deal(self, rows: np.ndarray) -> None:
         deal_levels(self.rng, self.triples, self.size, rows, self.things, self.rules, self.board)
 
@@ -51,11 +54,13 @@ class ExternalTask(RoleTask):
 
     margin = 1
 
+    @override
     def _lay_out_observation(self) -> Space:
         self.objects = Grid(OBJECT_KINDS, self.size, self.size, self.margin)
         names, roles = spaces.MultiBinary([N_ROLES, N_KINDS]), spaces.MultiBinary([N_ROLES, N_ROLES])
         return spaces.Dict({"objects": self.objects.space, "names": names, "roles": roles})
 
+    @override
     def observe(self, things: np.ndarray) -> Tree:
         return {
             "objects": self.objects(things),
@@ -67,11 +72,13 @@ class ExternalTask(RoleTask):
 class InternalTask(RoleTask):
     """The rules are words on the board's edge. Objects, names, and IS with the roles each have their own grid."""
 
+    @override
     def _lay_out_observation(self) -> Space:
         kinds = {"objects": OBJECT_KINDS, "names": NAME_KINDS, "roles": IS_AND_ROLE_KINDS}
         self.grids = {key: Grid(kinds[key], self.size, self.size) for key in kinds}
         return spaces.Dict({key: grid.space for key, grid in self.grids.items()})
 
+    @override
     def observe(self, things: np.ndarray) -> Tree:
         return {key: grid(things) for key, grid in self.grids.items()}
 
@@ -79,10 +86,12 @@ class InternalTask(RoleTask):
 class MixedTask(RoleTask):
     """As internal, but all in one grid, with nothing to say which channels are objects, names or roles."""
 
+    @override
     def _lay_out_observation(self) -> Space:
         self.grid = Grid([*OBJECT_KINDS, *NAME_KINDS, *IS_AND_ROLE_KINDS], self.size, self.size)
         return self.grid.space
 
+    @override
     def observe(self, things: np.ndarray) -> Tree:
         return self.grid(things)
 

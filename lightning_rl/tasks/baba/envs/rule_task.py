@@ -1,10 +1,11 @@
 """The tasks in which the rules must be changed."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import override
 
 import numpy as np
 
+from lightning_rl.envs.protocol import Figures
 from lightning_rl.envs.single_agent import SOLE_GROUP
 from lightning_rl.envs.trees import Tree
 from lightning_rl.errors import InputError, check_choice, check_count
@@ -62,6 +63,7 @@ class RuleTask(BabaTask):
             self.plans[row] = steps = 0
         return steps
 
+    @override
     def deal(self, rows: np.ndarray) -> None:
         for row in rows.tolist():
             task, steps = self.tasks[self.rng.integers(len(self.tasks))], 0
@@ -77,14 +79,17 @@ class RuleTask(BabaTask):
                 steps *= changes_the_rules(self.rules[row], self.tree.rules[0])
         self.playing[rows] = True
 
+    @override
     def observe(self, things: np.ndarray) -> np.ndarray:
         return self.grid(things)
 
+    @override
     def advance(self, actions: np.ndarray) -> tuple[Tree, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
         outcome = super().advance(actions)
         self.playing = ~(outcome[2] | outcome[3])
         return outcome
 
+    @override
     def states(self) -> dict[str, np.ndarray]:
         """The teacher's advice for each cell. A copy whose words have left its plan is planned again."""
         advice = np.zeros((self.n_envs, self.size, self.size), np.float32)
@@ -95,7 +100,8 @@ class RuleTask(BabaTask):
                 teacher.advise(self.things[one], self.rules[one], self.board, self.flood, self.plans[one], advice[one])
         return {SOLE_GROUP: advice.reshape(self.n_envs, 1, -1)}
 
-    def report(self, means: dict[str, Any]) -> dict[str, Any]:
+    @override
+    def report(self, means: Figures) -> Figures:
         return means | baseline_successes(self)
 
 

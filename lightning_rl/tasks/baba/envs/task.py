@@ -1,12 +1,13 @@
 """What all the Baba tasks share: a batch of boards on the one engine, and its Gymnasium face."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from lightning_rl.envs import BatchOfOne, SingleAgentBatch
+from lightning_rl.envs.protocol import State
 from lightning_rl.envs.trees import Tree
 from lightning_rl.tasks.baba import engine
 from lightning_rl.tasks.baba.engine import FIRST_NAME, GONE, KIND, LABELS, X, Y
@@ -54,11 +55,13 @@ class BabaTask(SingleAgentBatch):
     def observe(self, things: np.ndarray) -> Tree:
         raise NotImplementedError
 
+    @override
     def begin(self, rows: np.ndarray) -> Tree:
         self.deal(rows)
         self.ages[rows] = 0
         return self.observe(self.things[rows])
 
+    @override
     def advance(self, actions: np.ndarray) -> tuple[Tree, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
         status = np.empty(self.n_envs, np.int8)
         engine.play(self.things, self.rules, self.board, np.ascontiguousarray(actions, np.int64), status)
@@ -67,7 +70,8 @@ class BabaTask(SingleAgentBatch):
         truncated = ~terminated & (self.ages >= self.step_limit)
         return self.observe(self.things), status.astype(float), terminated, truncated, {"success": status == engine.WON}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    @override
+    def load_state_dict(self, state: State) -> None:
         # Things may be saved without a facing, which only MOVE reads.
         saved, things = state["things"], engine.new_things(*self.things.shape[:2])
         things[..., : saved.shape[-1]] = saved
@@ -100,6 +104,7 @@ class BabaEnv(BatchOfOne):
     def action_names(self) -> tuple[str, ...]:
         return MOVE_NAMES[: self.action_space.n]  # type: ignore[attr-defined]
 
+    @override
     def render(self) -> Any:
         """As text, objects are in lower case, and words in upper case."""
         batch = self.batch

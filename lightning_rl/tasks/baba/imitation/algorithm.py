@@ -1,7 +1,7 @@
 """Imitation of the planner, on positions that the teacher and the pupil reach in turns (Ross et al. 2011)."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
@@ -31,12 +31,14 @@ class GuidedCollector(Collector):
 
     guidance = 1.0
 
+    @override
     def decide(self, name: str, agents: AgentStates, deterministic: bool) -> tuple[np.ndarray, Tensor | None]:
         if self.rng.random() >= self.guidance:
             return super().decide(name, agents, deterministic)
         good = self.states()[name].max(-1).astype(np.int64)[..., None] >> np.arange(len(MOVES)) & 1
         return (good + self.rng.random(good.shape)).argmax(-1), None
 
+    @override
     def step(self, deterministic: bool = False) -> dict[str, Batch]:
         self.keeps_states = True
         records = super().step(deterministic)
@@ -84,13 +86,16 @@ class PlannerImitation(Algorithm[RulePolicy, dict[str, Batch], tuple[Tensor, Ten
         self.gradient_steps = check_count("gradient_steps", gradient_steps)
         self.schedules["guidance"] = as_schedule("guidance", guidance, high=1)
 
+    @override
     def prepare_to_act(self, testing: bool) -> None:
         if not testing:
             self.collector.guidance = self.scheduled("guidance")
 
+    @override
     def train_dataloader(self) -> RolloutDataset:
         return RolloutDataset(self.collector, self.pacing())
 
+    @override
     def learn(self, experience: dict[str, Batch]) -> None:
         batch: Any = experience[SOLE_GROUP]
         words = batch.observation[..., FIRST_NAME:]
@@ -103,6 +108,7 @@ class PlannerImitation(Algorithm[RulePolicy, dict[str, Batch], tuple[Tensor, Ten
         for rows in torch.from_numpy(rng.permutation(order)).to(self.device).split(size):
             self.update((boards[rows], advice[rows]))
 
+    @override
     def minibatch_losses(self, minibatch: tuple[Tensor, Tensor]) -> list[Loss]:
         (boards, advice), reader = minibatch, self.policies[SOLE_GROUP].encoder
         moves, player, counts = reader.read(boards)

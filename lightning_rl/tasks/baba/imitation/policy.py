@@ -1,6 +1,6 @@
 """A policy that reads any board: convolutions over what is where, and messages between names and their objects."""
 
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 import torch
 from gymnasium import Space, spaces
@@ -34,6 +34,7 @@ class Exchange(nn.Module):
         super().__init__()
         self.layers = mlp(2 * width + 2, [width], 2 * width, "relu", out_gain=0.5)
 
+    @override
     def forward(self, cells: Tensor, cell: Tensor, group: Tensor, counts: Tensor, binding: Tensor) -> Tensor:
         """Each thing has a `cell` among the [row * cell, width] features, and a `group`: its row and kind."""
         sums = cells.new_zeros(counts.numel(), cells.shape[1]).index_add_(0, group, cells.index_select(0, cell))
@@ -83,6 +84,7 @@ class BoardReader(Encoder):
         outputs = self.out(features.relu().permute(0, 2, 3, 1).flatten(1, 2)).float()
         return Reading(outputs[..., 1:], outputs[..., 0].log_softmax(1), counts)
 
+    @override
     def forward(self, observation: Tensor) -> Tensor:
         moves, player, _ = self.read(observation)
         return F.pad((player.exp()[..., None] * moves).sum(1), (0, 1), value=NEVER)  # nothing here is won by waiting
@@ -114,5 +116,6 @@ class RulePolicy(Policy):
         super().__init__(observation_space, action_space, lambda space: BoardReader(space, width, steps, depths))
         self.head = make_head(action_space)
 
+    @override
     def forward(self, observation: Tensor, memory: Tensor | None, start: Tensor) -> tuple[Categorical, None]:
         return Categorical(self.encoder(observation)), None

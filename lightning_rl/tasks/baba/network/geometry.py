@@ -1,6 +1,7 @@
 """Where the roles lie on the board, in features that mean the same on a board of any size."""
 
 from collections.abc import Sequence
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +35,7 @@ class RoleGeometry(nn.Module):
         self.register_buffer("offset_features", table, persistent=False)
         self.n_features = role_size * (role_size * table.shape[1] + N_EDGES)
 
+    @override
     def forward(self, roles: Tensor, things: Things, board: Sequence[int]) -> Tensor:
         """[row, n_features], from the [row, slot, role] roles of the things."""
         x, y = things.x, things.y

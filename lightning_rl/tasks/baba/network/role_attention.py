@@ -1,5 +1,7 @@
 """The role-attention network: it replaces each object by its role, so the policy never learns about kinds."""
 
+from typing import override
+
 import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
@@ -57,9 +59,11 @@ class RoleAttention(Encoder):
         self.geometry = RoleGeometry(ROLE_SIZE)
         self.n_features = self.geometry.n_features
 
+    @override
     def forward(self, observation: Tree) -> Tensor:
         return self._read(observation)[0]
 
+    @override
     def forward_with_losses(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         features, objects, log_roles, name_counts = self._read(batch.observation)
         before, after = (self._parts(seen)["objects"] for seen in (batch.observation, batch.next_observation))
@@ -121,6 +125,7 @@ class NameAttention(nn.Module):
             scores = scores.masked_fill(torch.eye(len(scores), dtype=torch.bool, device=scores.device), -torch.inf)
         return scores.softmax(-1)
 
+    @override
     def forward(self, values: Tensor, counts: Tensor) -> Tensor:
         weights = self.weights()
         return (values.mT @ weights.T).mT / (counts @ weights.T + 1e-6)[..., None]
@@ -135,5 +140,6 @@ class NamePerceptron(nn.Module):
         self.rules = nn.Linear(n_names * (ROLE_SIZE + 1), width)
         self.out = nn.Linear(width, ROLE_SIZE)
 
+    @override
     def forward(self, values: Tensor, counts: Tensor) -> Tensor:
         return self.out((self.kinds + self.rules(torch.cat([values.flatten(1), counts], dim=1))[:, None]).relu())
