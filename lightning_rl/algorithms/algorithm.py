@@ -247,7 +247,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
 
     def update_reward_scalers(self, fresh: dict[str, Batch]) -> None:
         for scaler, batch in zip(self.reward_scalers, fresh.values(), strict=False):
-            scaler.update(to_device(batch, self.device), self.ranks.sum)  # type: ignore[operator]
+            scaler.update(batch, self.ranks.sum)  # type: ignore[operator]
 
     def update_observers(self, fresh: dict[str, Batch]) -> None:
         """Show a round to the policies' normalisers and vocabularies."""
@@ -492,7 +492,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             "logged": self.rows.training.state_dict(),
             "optimization": self.optimization.state_dict(),
             "generators": global_generator_states(self.device),
-            "discounted_sums": [torch.as_tensor(scaler.running_sum).cpu().numpy() for scaler in self.reward_scalers],
+            "discounted_sums": [scaler.running_sum for scaler in self.reward_scalers],
         }
 
     def load_rank_states(self, states: list[State]) -> bool:
@@ -509,7 +509,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         try:
             self.collector.load_state_dict(state["collector"])
             for scaler, sums in zip(self.reward_scalers, state["discounted_sums"], strict=True):
-                scaler.running_sum = to_device(sums, self.device)
+                scaler.running_sum = sums
         except CannotRestore as error:
             obstacle = str(error)
             self.collector.restart()

@@ -110,11 +110,10 @@ class Collector:
         return self._states
 
     def decide(self, name: str, agents: AgentStates, deterministic: bool) -> tuple[np.ndarray, Tensor | None]:
-        observation, start = map_tree(merge_agents, agents.observation), merge_agents(agents.start)
         if self._on_cpu:
-            observation, start = map_tree(torch.from_numpy, observation), torch.from_numpy(start)
+            observation, start = map_tree(_as_rows, agents.observation), _as_rows(agents.start)
         else:
-            observation, start = to_device((observation, start), self.device)
+            observation, start = to_device(map_tree(merge_agents, (agents.observation, agents.start)), self.device)
         choice, memory = self.policies[name](observation, agents.memory, start)
         action = (choice.mode() if deterministic else choice.sample(self._noise)).cpu().numpy()
         return action.reshape(agents.start.shape + action.shape[1:]), memory
@@ -163,6 +162,10 @@ class Collector:
         for name, saved in state["groups"].items():
             self._groups[name] = agents = AgentStates(**map_tree(np.copy, saved))
             agents.memory = to_device(agents.memory, self.device)
+
+
+def _as_rows(leaf: np.ndarray) -> Tensor:
+    return torch.from_numpy(merge_agents(leaf))
 
 
 def _copy_to_host(leaf: np.ndarray | Tensor) -> np.ndarray:

@@ -1,6 +1,6 @@
 """From the environment's arrays to the network's tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -41,11 +41,14 @@ def upload_packed(tree: Tree, device: torch.device) -> Tree:
     return views_into(block.to(device))
 
 
-def split_tree(tree: Tree, sizes: list[int], dim: int) -> Iterator[Tree]:
-    """The tree with each tensor cut to its next part along an axis."""
+def split_tree(tree: Tree, sizes: list[int], dim: int) -> Sequence[Tree]:
+    """For each size, the tree with each tensor cut to its next part along an axis."""
     if len(sizes) == 1:
-        yield tree
-        return
-    parts = map_tree(lambda leaf: iter(leaf.split_with_sizes(sizes, dim)), tree)
-    for _ in sizes:
-        yield map_tree(next, parts)
+        return [tree]
+    if isinstance(tree, dict):
+        branches = [split_tree(branch, sizes, dim) for branch in tree.values()]
+        return [dict(zip(tree, part, strict=True)) for part in zip(*branches, strict=True)] or [{} for _ in sizes]
+    if isinstance(tree, tuple):
+        branches = [split_tree(branch, sizes, dim) for branch in tree]
+        return [tuple.__new__(type(tree), part) for part in zip(*branches, strict=True)] or [()] * len(sizes)
+    return [None] * len(sizes) if tree is None else tree.split_with_sizes(sizes, dim)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import cast, override
 
+import numpy as np
 import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
@@ -24,12 +25,18 @@ class RunningMoments(nn.Module):
     count: Tensor
     mean: Tensor
     variance: Tensor
+    scale: Tensor
 
     def __init__(self, shape: tuple[int, ...] = ()) -> None:
         super().__init__()
         self.register_buffer("count", torch.zeros((), dtype=torch.int64))
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("variance", torch.ones(shape))
+        self.register_buffer("scale", torch.ones(shape), persistent=False)  # so that acting need not work it out
+        self.register_load_state_dict_post_hook(RunningMoments._update_scale)
+
+    def _update_scale(self, *_: object) -> None:
+        self.scale.copy_((self.variance + 1e-8).rsqrt())
 
     def update(self, values: Tensor, valid: Tensor | None, sum_over_ranks: SumOverRanks) -> None:
         """Take in [time, env, agent, ...] values."""
@@ -43,10 +50,11 @@ class RunningMoments(nn.Module):
         share, shift = count / self.count, mean - self.mean
         self.variance.copy_(self.variance.lerp(variance, share) + share * (1 - share) * shift.square())
         self.mean.lerp_(mean, share)
+        self._update_scale()
 
     @override
     def forward(self, values: Tensor) -> Tensor:
-        return ((values.float() - self.mean) * (self.variance + 1e-8).rsqrt()).clamp(-CLIP, CLIP)
+        return ((values.float() - self.mean) * self.scale).clamp(-CLIP, CLIP)
 
 
 class ObservationNormalizer(Observer):
@@ -56,6 +64,7 @@ class ObservationNormalizer(Observer):
         super().__init__()
         self.moments = nn.ModuleList()
         self.index_of_leaf = map_tree(self._add_moments, space_tree(observation_space))
+        self._alone = list(self.moments) if self.index_of_leaf == 0 else []
 
     def _add_moments(self, space: Space) -> int:
         """The index of the leaf's statistics, or -1 if it needs none."""
@@ -66,6 +75,8 @@ class ObservationNormalizer(Observer):
 
     @override
     def forward(self, observation: Tree) -> Tree:
+        if self._alone:  # the usual case, in which walking the tree would take as long as the arithmetic
+            return self._alone[0].forward(observation)
         return map_tree(lambda at, leaf: leaf if at < 0 else self.moments[at](leaf), self.index_of_leaf, observation)
 
     @override
@@ -89,15 +100,19 @@ class RewardScaler(nn.Module):
         super().__init__()
         self.gamma = gamma
         self.moments = RunningMoments()
-        self.running_sum: Tensor | float = 0.0
+        self.running_sum = np.zeros((), np.float32)
         """[env, agent] after the first update. It differs between ranks, so it is not a buffer."""
 
     def update(self, batch: Batch, sum_over_ranks: SumOverRanks) -> None:
-        sums = []
-        for reward, kept in zip(batch.reward, self.gamma * ~batch.start, strict=True):
-            sums.append(reward + kept * self.running_sum)
-            self.running_sum = sums[-1]
-        self.moments.update(torch.stack(sums), batch.valid, sum_over_ranks)
+        # On the host, since a loop over time costs five times as much in torch.
+        rewards, start = (np.asarray(x.cpu() if isinstance(x, Tensor) else x) for x in (batch.reward, batch.start))
+        sums, kept = rewards.copy(), np.float32(self.gamma) * ~start
+        for time in range(len(sums)):
+            sums[time] += kept[time] * self.running_sum
+            self.running_sum = sums[time]
+        device = self.moments.count.device
+        valid = None if batch.valid is None else torch.as_tensor(batch.valid, device=device)
+        self.moments.update(torch.as_tensor(sums, device=device), valid, sum_over_ranks)
 
     @override
     def forward(self, reward: Tensor) -> Tensor:

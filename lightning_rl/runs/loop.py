@@ -4,6 +4,7 @@ This is a callback, and not the module's own hooks, so that a subclass may defin
 """
 
 import math
+import os
 import re
 import sys
 from contextlib import ExitStack
@@ -24,6 +25,7 @@ from lightning_rl.training.optimization import scheduled_groups
 from lightning_rl.training.rows import Row
 
 NEVER = sys.maxsize
+NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 
 
 class RunLoop(Callback):
@@ -64,6 +66,9 @@ class RunLoop(Callback):
         run.start_training()
         self._cleanup.callback(run.collector.env.close)
         self._cleanup.callback(run.optimization.stop)
+        # Lightning sets this, and then each step of an optimiser loads NVIDIA's library anew to ask for a GPU.
+        if pl_module.device.type == "cpu" and (setting := os.environ.pop(NVML_CHECK, None)):
+            self._cleanup.callback(os.environ.setdefault, NVML_CHECK, setting)
         self._cleanup.callback(setattr, trainer, "check_val_every_n_epoch", 1)
 
     @override

@@ -4,7 +4,9 @@ With a small network, an update's time goes into calls and not into arithmetic, 
 """
 
 import logging
+import re
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, override
 
 import torch
@@ -18,6 +20,10 @@ OPTIONS = {"size_asserts": False, "fallback_random": True}  # the last draws the
 CPU_OPTIONS = {"cpp_wrapper": True, "cpp.use_decompose_tanh": True}
 MAX_GRAPHS = 6
 """For one loss. Each new shape takes one, and so does each new value of a Python number that the loss reads."""
+UNCHANGING = re.compile(
+    r"^DUPLICATE_INPUT|__import_torch|__import__\('torch'\)|__builtins|^DICT_NOT_CONTAINS .*__mro__"
+)
+"""Guards on torch's own code and on the layout of base classes. If torch renames them, they are only checked again."""
 
 type CompiledStep[Inputs] = Callable[[Inputs], tuple[Sequence[Tensor | None], Report]]
 """Returns the gradient of each parameter, or None for a frozen one."""
@@ -67,7 +73,10 @@ class TracedAdam:
             count.add_(1)
             mean.lerp_(gradient, 1 - beta1)
             square.lerp_(gradient.square(), 1 - beta2)
-            weight.sub_(rate / (1 - beta1**count) * mean / ((square / (1 - beta2**count)).sqrt() + group["eps"]))
+            first, second = (
+                1 - beta ** count.clamp(max=20 / (1 - beta)) for beta in (beta1, beta2)
+            )  # underflow is slow
+            weight.sub_(rate / first * mean / (square.sqrt() * second.rsqrt() + group["eps"]))
         return list(gradients)
 
 
@@ -90,7 +99,7 @@ def compiled_step[Inputs](
 
     Args:
         owner: The module that holds every weight which the loss reads.
-        parameters: Those to differentiate, unless they are frozen at the time.
+        parameters: Those to differentiate, unless they are frozen. Freezing or thawing one needs a new step.
     """
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # it warns of CUDA on a machine without
     module = _LossModule(owner, loss, total_name)
@@ -119,7 +128,19 @@ def compiled_step[Inputs](
                 gradients = adam.step(parameters, gradients)
         return gradients, Report(names[0], values)
 
-    options: dict[str, Any] = OPTIONS | (CPU_OPTIONS if parameters[0].is_cpu else {})
+    fixed = {id(each) for each in (*owner.parameters(), *chain(*(adam.states if adam else ())))}
+
+    def worth_checking(guards: Sequence[Any]) -> list[bool]:
+        """Each call checks that its graph still holds. Checking all that cannot change took as long as the step."""
+        return [
+            guard.name.startswith("inputs")
+            or not (
+                UNCHANGING.search(f"{guard.guard_type} {guard.name}") or (guard.has_value and id(guard.value) in fixed)
+            )
+            for guard in guards
+        ]
+
+    options = OPTIONS | (CPU_OPTIONS if parameters[0].is_cpu else {}) | {"guard_filter_fn": worth_checking}
     return torch.compile(  # type: ignore[call-overload]  # its overloads lack the last two
         step, fullgraph=True, dynamic=False, options=options, recompile_limit=MAX_GRAPHS, isolate_recompiles=True
     )

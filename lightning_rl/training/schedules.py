@@ -1,8 +1,7 @@
 """Hyperparameters that change over a run."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import cast
 
@@ -52,26 +51,24 @@ class Schedules(dict[str, Schedule]):
     def __init__(self, progress_of: Callable[[str], float]) -> None:
         super().__init__()
         self.progress_of = progress_of
-        self._tensors: dict[str, Tensor] = {}
+        self._values: Mapping[str, Tensor | float] = {}
         self._numbers: dict[str, float] = {}
-        self._pinned: dict[str, Tensor | float] | None = None
+        self._pinned = False
 
     def value(self, name: str) -> float:
-        if self._pinned is not None:
-            return cast(float, self._pinned[name])
+        if self._pinned:
+            return cast(float, self._values[name])
         return self[name].at(self.progress_of(name))
 
     def changing(self) -> dict[str, float]:
         return {name: self.value(name) for name, line in self.items() if line.start != line.end}
 
-    @contextmanager
-    def as_tensors(self, device: torch.device) -> Iterator[None]:
-        """Give the values that change as tensors. Code that is compiled would be compiled again for each number."""
-        if (numbers := self.changing()) != self._numbers:
-            self._numbers = numbers
-            self._tensors = {name: torch.tensor(number, device=device) for name, number in numbers.items()}
-        self._pinned = {name: self._tensors.get(name, line.end) for name, line in self.items()}
-        try:
-            yield
-        finally:
-            self._pinned = None
+    def pin(self, device: torch.device) -> None:
+        """Give the values that change as tensors, until `unpin`. Code would be compiled again for each number."""
+        if (numbers := {name: line.at(self.progress_of(name)) for name, line in self.items()}) != self._numbers:
+            changing, self._numbers = self.changing(), numbers
+            self._values = numbers | {name: torch.tensor(number, device=device) for name, number in changing.items()}
+        self._pinned = True
+
+    def unpin(self) -> None:
+        self._pinned = False

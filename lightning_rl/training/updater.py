@@ -20,6 +20,9 @@ from lightning_rl.training.losses import Losses, LossFunction, Report, total_and
 from lightning_rl.training.ranks import Ranks
 from lightning_rl.training.schedules import Schedules
 
+SMALL_NETWORK = 200_000
+"""Weights."""
+
 
 @dataclass
 class StepContext:
@@ -73,7 +76,7 @@ class Updater:
 
     def detach(self) -> None:
         self._optimizers: list[tuple[LightningOptimizer, list[Tensor]]] = []
-        self._compiled: dict[tuple[Callable, bool], CompiledStep] = {}
+        self._compiled: dict[tuple[Callable, bool, tuple[bool, ...]], CompiledStep] = {}
         self._adam: TracedAdam | None = None
         self._gradients: Sequence[Tensor | None] = ()
         vars(self).pop("_context", None)
@@ -90,7 +93,7 @@ class Updater:
                     trainer, module, optimizer.optimizer
                 )  # under manual optimisation, ours to call
             module.on_before_zero_grad(optimizer.optimizer)
-            optimizer.optimizer.zero_grad()
+            _zero_grad(optimizer.optimizer)
         if total.requires_grad and (trained := [weight for weight in self._weights if weight.requires_grad]):
             with self._backward_pass():
                 module.manual_backward(total, **({} if self._alone else {"inputs": trained}))
@@ -102,16 +105,16 @@ class Updater:
     ) -> Report | None:
         """As `step(loss(inputs))`, but compiled where that is allowed. `loss` must be the same function each time."""
         context, name = self._context, getattr(loss, "__name__", "loss")
-        if not context.compiling or name in self.untraceable or not any(w.requires_grad for w in self._weights):
+        trained = tuple([weight.requires_grad for weight in self._weights])
+        if not context.compiling or name in self.untraceable or not any(trained):
             return self.step(loss(inputs), stop_if)
         if self._at_max_steps():
             return None
         adam = None if stop_if else self._traced_adam()
-        if (key := (loss, adam is None)) not in self._compiled:
+        if (key := (loss, adam is None, trained)) not in self._compiled:
             self._compiled[key] = compiled_step(loss, context.module, self._weights, self.name, adam)
         try:
-            with context.schedules.as_tensors(self._weights[0].device):
-                gradients, report = self._compiled[key](inputs)
+            gradients, report = self._call(self._compiled[key], inputs)
         except Exception as error:  # if the loss itself is at fault, the plain step raises that again
             self.untraceable.append(name)
             stepped = self.step(loss(inputs), stop_if)
@@ -128,10 +131,17 @@ class Updater:
             count_optimizer_step(context.module.trainer)
         return self._count(report)
 
+    def _call[Inputs](self, step: CompiledStep[Inputs], inputs: Inputs) -> tuple[Sequence[Tensor | None], Report]:
+        self._context.schedules.pin(self._weights[0].device)
+        try:
+            return step(inputs)
+        finally:
+            self._context.schedules.unpin()
+
     def show_gradients(self) -> None:
         """Put the gradients of the last compiled step where the plain step leaves them: in `.grad`."""
         for optimizer, _ in self._optimizers if self._gradients else ():
-            optimizer.optimizer.zero_grad()
+            _zero_grad(optimizer.optimizer)
         for weight, gradient in zip(self._weights, self._gradients, strict=False):
             if gradient is not None:  # a fused optimiser walks both in memory order
                 same_layout = gradient.stride() == weight.stride()
@@ -189,7 +199,7 @@ class Updater:
             if closure := kwargs.pop("closure", None):
                 closure()
             if self.max_grad_norm is not None:
-                nn.utils.clip_grad_norm_(weights, self.max_grad_norm, foreach=weights[0].is_cpu or None)
+                clip_gradients(weights, self.max_grad_norm)
             return args, kwargs
 
         return clip
@@ -208,3 +218,22 @@ class Updater:
 
     def load_state_dict(self, state: State) -> None:
         self.n_steps, self.untraceable = state["n_steps"], list(state["untraceable"])
+
+
+def clip_gradients(weights: list[Tensor], max_norm: float) -> None:
+    """As `clip_grad_norm_`, which on a small network takes a tenth of an update."""
+    gradients = [weight.grad for weight in weights if weight.grad is not None]
+    if not gradients or not gradients[0].is_cpu or sum(each.numel() for each in gradients) > SMALL_NETWORK:
+        nn.utils.clip_grad_norm_(weights, max_norm)
+        return
+    norm = torch.linalg.vector_norm(torch.cat([each.flatten() for each in gradients])).item()
+    if not norm <= max_norm:
+        scale = torch.tensor(max_norm / (norm + 1e-6))
+        for gradient in gradients:
+            gradient.mul_(scale)
+
+
+def _zero_grad(optimizer: Optimizer) -> None:
+    for group in optimizer.param_groups:
+        for weight in group["params"]:
+            weight.grad = None
