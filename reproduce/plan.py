@@ -23,6 +23,7 @@ TEXT_BASELINES = {"PA-DQN": "mlp", "MA-DQN": "slots", "Linear": "linear"}
 UNAIDED = "--model.env_kwargs.credit=helped --model.policy.goal_head=false --model.loss_weights.signalling=0"
 FOUR_AGENTS = "--model.env_kwargs.n_agents=4"
 CLASSIC = ("cartpole_ppo", "cartpole_a2c", "cartpole_dqn", "cartpole_memory_ppo", "acrobot_ppo", "pendulum_ppo")
+CONTINUOUS = ("pendulum_sac", "pendulum_td3")
 HOME = ("home_tabular", "home_linear", "home_linear_pairs", "home_dqn")
 CUPS = (1.0, 0.9, 0.75)
 ROWS = ("particles_maddpg", "particles_ppo", "particles_gru", "particles_future", "particles_attention")
@@ -36,7 +37,7 @@ def _plain(n_seeds: int, *configs: str) -> dict[str, Sweep | Retest]:
 PLAN: dict[str, Sweep | Retest] = {
     **_plain(10, "baba_external", "baba_internal", "baba_mixed", *HOME),
     **_plain(5, "baba_no_attention", *CLASSIC, "story_drrn", "saving_john_drrn", "machine_of_death_drrn"),
-    **_plain(3, "baba_rules", "textworld_drrn", *ROWS, *MPE),
+    **_plain(3, "baba_rules", "textworld_drrn", *ROWS, *MPE, *CONTINUOUS),
     **_plain(3, "bandit_independent", "bandit_dependent", "bandit_informative", "bandit_two_step"),
     **_plain(3, "particles_two_symbols", "particles_vocabulary", "particles_iterated"),
     **_plain(5, "particles_best"),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reproduce.plan import CLASSIC, CUPS, HOME, MPE, ROWS, TEXT_BASELINES
+from reproduce.plan import CLASSIC, CONTINUOUS, CUPS, HOME, MPE, ROWS, TEXT_BASELINES
 
 PUBLISHED_ROWS = {
     "MADDPG": "-10.6 / -0.12 / 12.6",
@@ -130,6 +130,14 @@ def two_step(runs: Runs) -> str:
     row = [runs.mean("bandit_two_step", f"stay/{kind}", 3) for kind in kinds]
     header = [*(kind.replace("_", ", ").capitalize() for kind in kinds), "Interaction"]
     return table(header, [[*row, runs.with_worst("bandit_two_step", "stay/interaction", 3)]], 0)
+
+
+def continuous(runs: Runs) -> str:
+    rows = [
+        [f"`{name}`", runs.steps(name), *(f"{value:.1f}" for value in runs.values(name, "return")), theirs]
+        for name, theirs in zip(CONTINUOUS, ("-157", "-152"), strict=True)
+    ]
+    return table(["Config", "Steps", "Seed 0", "Seed 1", "Seed 2", "RL Zoo, one run"], rows)
 
 
 def classic(runs: Runs) -> str:
@@ -323,7 +331,7 @@ def headline(runs: Runs) -> str:
 TABLES: dict[str, Callable[[Runs], str]] = {
     make.__name__: make
     for make in (
-        *(baba_roles, baba_rules, keke, bandits, two_step, classic, home_world, drrn, text_baselines),
+        *(baba_roles, baba_rules, keke, bandits, two_step, classic, continuous, home_world, drrn, text_baselines),
         *(particles, particle_baselines, language, rhythm, iterated, mpe, headline),
     )
 }

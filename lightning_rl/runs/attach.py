@@ -63,7 +63,8 @@ def attach_run_callbacks(trainer: Trainer) -> None:
     def missing(*kinds: type[Callback]) -> list[Callback]:
         return [kind() for kind in dict.fromkeys(kinds) if not any(isinstance(each, kind) for each in present)]
 
-    present[:] = [*missing(GradientAveraging, GracefulStop, RunLoop), *present, *missing(*last)]
+    first = [GradientAveraging] * (trainer.world_size > 1)
+    present[:] = [*missing(*first, GracefulStop, RunLoop), *present, *missing(*last)]
     if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
         trainer.strategy.checkpoint_io = AtomicCheckpointIO()
     trainer.log_every_n_steps = 1  # type: ignore[attr-defined]  # an epoch has few steps, and Lightning would warn

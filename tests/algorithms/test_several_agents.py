@@ -8,6 +8,7 @@ from pettingzoo import ParallelEnv
 
 from lightning_rl import MADDPG, PPO, Agent
 from lightning_rl.data.evaluation import Evaluation
+from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.functional import mutual_information
 from lightning_rl.networks import ActorCritic, Signaller
@@ -125,3 +126,19 @@ def test_mutual_information_by_hand():
     assert mutual_information(torch.eye(2)[[0, 1, 0, 1]], label, None).item() == pytest.approx(0, abs=1e-6)
     valid = torch.tensor([True, False, False, True])
     assert mutual_information(torch.eye(2)[[0, 1, 0, 1]], label, valid).item() == pytest.approx(np.log(2))
+
+
+def test_one_hot_k_and_action_k_give_one_trajectory():
+    def trajectory(continuous):
+        env = EnvRecipe("mpe2.simple_spread_v4", {"continuous_actions": continuous}).make(1)
+        ((group, (_, _, space)),) = env.groups.items()
+        head, seen = make_head(space), [env.reset(np.arange(1))[group].observation]
+        for action in torch.tensor([1, 1, 3, 2, 4, 0, 4]).view(-1, 1, 1).expand(-1, 1, 3):
+            # A Box head's outputs span its bounds from -1 to 1.
+            sample = 2 * make_head(spaces.Discrete(5)).as_vector(action) - 1 if continuous else action
+            seen.append(env.step({group: head.for_env(sample.numpy())}).outcomes[group].view.observation)
+        return np.array(seen)
+
+    discrete = trajectory(continuous=False)
+    assert discrete[2, 0, 0, 0] < -0.5  # action 1 pushes left
+    np.testing.assert_allclose(trajectory(continuous=True), discrete, atol=1e-6)

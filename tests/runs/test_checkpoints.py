@@ -11,11 +11,14 @@ from pytorch_lightning import Trainer
 
 import lightning_rl
 from lightning_rl import PPO, Schedule
+from lightning_rl.algorithms import Algorithm
 from lightning_rl.cli.main import main
 from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.errors import InputError
 from lightning_rl.networks import ActorCritic
+from lightning_rl.networks.conventions import ActionScale, Conventions, Reading, Rules
 from lightning_rl.runs import RunRecorder
+from tests.fixtures.write import behaviour
 from tests.helpers import QUICK_TEST, ROOT, Bomb, fit, same_weights
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -144,3 +147,22 @@ def test_a_model_built_with_a_lambda_trains_and_says_why_it_cannot_be_loaded():
     model = PPO("Chain-v0", policy=lambda *spaces: ActorCritic(*spaces), n_steps=16, total_timesteps=128)
     with pytest.raises(InputError, match="lambda"):
         lightning_rl.load(save(model, "run"), trust=True)
+
+
+def test_a_class_that_has_moved_is_found_from_an_old_checkpoint_and_an_old_config():
+    old = FIXTURES / "format_1/baba_rules"
+    assert "baba.rule_network.RulePolicy" in (old / "config.yaml").read_text()
+    assert same_weights(Algorithm.load_from_checkpoint(old / "checkpoints/last.ckpt"), old / "checkpoints/last.ckpt")
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", f"--config={old}/config.yaml", "--print_config"])
+
+
+def test_a_checkpoint_keeps_its_scales_when_the_rules_change(monkeypatch):
+    args = [*TINY, "--model.env=tests.toys.Static", "--model.env_kwargs.observation=codes"]
+    before = behaviour(last := fit("run", *args))
+    other = Rules(lambda space: Reading("vector"), lambda space: ActionScale([0.5] * 2, [0.1] * 2))
+    monkeypatch.setattr(Conventions.__init__, "__defaults__", (None, other))
+    assert behaviour(last) == before != behaviour(fit("new", *args))
+    assert main(["fit", f"--ckpt_path={last}", "--trust", "--model.total_timesteps=128"]) == 0
+    started = fit("started", *args, f"--model.initial_weights={last}", "--model.learning_rate=0")
+    np.testing.assert_allclose(behaviour(started), behaviour(last), atol=1e-5)
