@@ -46,7 +46,8 @@ def trains_resumes_and_loads(*options):
     args += ["--model.learning_rate=0.01", *(f"--model.{option}" for option in options)]
     assert main(["fit", *args, "--run_dir=run", callback(SignalAt, step=3000)]) == 143
     assert main(["fit", "--ckpt_path=run/checkpoints/last.ckpt", "--trust"]) == 0
-    assert same_weights("run/checkpoints/last.ckpt", last := fit("unbroken", *args))
+    last = fit("unbroken", *args)
+    assert same_weights("run/checkpoints/last.ckpt", last)
     return lightning_rl.load(last, trust=True).model.networks[0], results("run")["metrics"]["test/return"]
 
 

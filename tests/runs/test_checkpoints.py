@@ -11,13 +11,13 @@ from pytorch_lightning import Trainer
 
 import lightning_rl
 from lightning_rl import PPO, Schedule
-from lightning_rl.algorithms import Algorithm
 from lightning_rl.cli.main import main
 from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.errors import InputError
 from lightning_rl.networks import ActorCritic
 from lightning_rl.networks.conventions import ActionScale, Conventions, Reading, Rules
 from lightning_rl.runs import RunRecorder
+from lightning_rl.tasks.baba.imitation import PlannerImitation
 from tests.fixtures.write import behaviour
 from tests.helpers import QUICK_TEST, ROOT, Bomb, fit, same_weights
 
@@ -152,7 +152,9 @@ def test_a_model_built_with_a_lambda_trains_and_says_why_it_cannot_be_loaded():
 def test_a_class_that_has_moved_is_found_from_an_old_checkpoint_and_an_old_config():
     old = FIXTURES / "format_1/baba_rules"
     assert "baba.rule_network.RulePolicy" in (old / "config.yaml").read_text()
-    assert same_weights(Algorithm.load_from_checkpoint(old / "checkpoints/last.ckpt"), old / "checkpoints/last.ckpt")
+    assert same_weights(
+        PlannerImitation.load_from_checkpoint(old / "checkpoints/last.ckpt"), old / "checkpoints/last.ckpt"
+    )
     with pytest.raises(SystemExit, match="0"):
         main(["fit", f"--config={old}/config.yaml", "--print_config"])
 
