@@ -2,8 +2,10 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,12 +13,25 @@ from lightning_rl.errors import InputError, RunError
 
 MAX_BYTES = 20_000_000
 
+_reads: ContextVar[set[Path] | None] = ContextVar("reads", default=None)
+
+
+@contextmanager
+def noting_reads(paths: set[Path]) -> Iterator[None]:
+    """Add to a set each file that `read_text` reads meanwhile."""
+    with _reads.set(paths):
+        yield
+
 
 def read_text(path: str | Path) -> str:
     """The text, whatever its line ends, and with or without a byte-order mark."""
     try:
-        if (size := Path(path).stat().st_size) > MAX_BYTES:
-            raise InputError(f"{path} has {size:,} bytes, and the limit is {MAX_BYTES:,}.")
+        if not stat.S_ISREG((found := Path(path).stat()).st_mode):  # a device or a pipe may never end
+            raise InputError(f"{path} is not a file.")
+        if found.st_size > MAX_BYTES:
+            raise InputError(f"{path} has {found.st_size:,} bytes, and the limit is {MAX_BYTES:,}.")
+        if (noted := _reads.get()) is not None:
+            noted.add(Path(path).absolute())
         return Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error

@@ -1,14 +1,21 @@
-"""`Unpack`, for constructors that pass their options on to a base class.
+"""Annotations that tell an editor more than they tell the command line, which reads constructors too.
 
-With it an editor completes and checks those options. At run time it is only an alias, because the command line would
-take the options from the TypedDict, which has no defaults, and no longer from the base's constructor.
+With the real `Unpack` it would take a base's options from the TypedDict, which has no defaults. And a config can only
+name an environment, while Python may also give one.
 """
 
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Unpack
+
+    from gymnasium import Env
+    from pettingzoo import AECEnv, ParallelEnv
+
+    type EnvLike = str | Env | ParallelEnv | AECEnv | Callable[..., Env | ParallelEnv | AECEnv]
 else:
     type Unpack[Options] = Options
+    EnvLike = str
 
-__all__ = ["Unpack"]
+__all__ = ["EnvLike", "Unpack"]

@@ -6,7 +6,7 @@ from lightning_rl.algorithms.on_policy import OnPolicyAlgorithm, RolloutOptions,
 from lightning_rl.errors import check_number
 from lightning_rl.functional import masked_mean, policy_gradient_loss, standardize, value_loss
 from lightning_rl.networks import Batch, Prediction
-from lightning_rl.options import Unpack
+from lightning_rl.options import EnvLike, Unpack
 from lightning_rl.training import Loss
 from lightning_rl.training.schedules import Schedule, as_schedule
 
@@ -22,7 +22,7 @@ class A2C(OnPolicyAlgorithm):
 
     def __init__(
         self,
-        env: str,
+        env: EnvLike,
         *,
         n_steps: int = 8,
         ent_coef: float | Schedule = 0.0,

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from copy import deepcopy
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial, wraps
 from pathlib import Path
-from typing import IO, Any, ClassVar, Self, TypedDict, override
+from typing import IO, Any, ClassVar, Self, TypedDict, cast, override
 
 import torch
 from gymnasium import Space
@@ -23,7 +23,8 @@ from torchmetrics import Metric
 
 from lightning_rl.data.averages import Averages
 from lightning_rl.data.collector import Collector
-from lightning_rl.data.evaluation import Evaluation, Evaluator, Interrupted, Results
+from lightning_rl.data.environments import Environments
+from lightning_rl.data.evaluation import CannotOpen, Evaluation, Evaluator, Interrupted, Results
 from lightning_rl.data.rounds import Pacing
 from lightning_rl.data.seeding import (
     Purpose,
@@ -36,21 +37,24 @@ from lightning_rl.data.seeding import (
 )
 from lightning_rl.data.study import study_of
 from lightning_rl.data.transfer import to_device
-from lightning_rl.envs import BatchedEnv
+from lightning_rl.envs import BatchedEnv, Group
+from lightning_rl.envs.input_files import changed_file, with_absolute_paths
 from lightning_rl.envs.protocol import CannotRestore, State
 from lightning_rl.envs.recipe import EnvRecipe
-from lightning_rl.envs.text import text_id, texts_of
+from lightning_rl.envs.text import ids_in, text_id, texts_of
 from lightning_rl.errors import InputError, RunError, check_count, check_number, suggestion
 from lightning_rl.networks import Batch, Policy
 from lightning_rl.networks.conventions import Conventions
 from lightning_rl.networks.normalizers import RewardScaler
 from lightning_rl.networks.observers import Observer
+from lightning_rl.options import EnvLike
 from lightning_rl.runs.attach import attach_run_callbacks, check_trainer_options
 from lightning_rl.runs.checkpoint_file import KEY, Checkpoint, get_state, load_fitting, put_state, read_checkpoint
 from lightning_rl.runs.description import Config, describe
+from lightning_rl.runs.loading import load_opponent
 from lightning_rl.runs.loop import publish
 from lightning_rl.runs.migrations import conventions_of
-from lightning_rl.runs.overrides import changed_options, check_overrides
+from lightning_rl.runs.overrides import changed_options, check_files, check_overrides
 from lightning_rl.training.clock import Clock
 from lightning_rl.training.losses import Losses
 from lightning_rl.training.optimization import Optimization, scheduled_groups
@@ -59,8 +63,11 @@ from lightning_rl.training.rows import LoggedValues, Rows
 from lightning_rl.training.schedules import Schedule, Schedules, as_schedule
 from lightning_rl.training.targets import TargetNetworks
 from lightning_rl.training.updater import StepContext, Updater
+from lightning_rl.zoo import advice_on_value
 
-MAX_ENVS = 65_536
+MAX_ENVS, MAX_WORKERS = 65_536, 1_024
+MAX_ROUND = 2**24
+"""Steps in a round or a minibatch, and updates in a round."""
 STEPS_PER_ITEM = 1024
 """The fewest environment steps that are worth the overhead of a Lightning step."""
 MAX_EVALUATION_BATCHES = 100
@@ -92,9 +99,9 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
 
     Args:
         env: A Gymnasium or PettingZoo id, `module:id` if a module registers it, or the import path of a class or
-            function that makes the environment.
+            function that makes the environment. In Python, also that class or function, or an environment.
         policy: Makes the policy of a group of agents from its observation and action spaces.
-        env_kwargs: The environment's arguments.
+        env_kwargs: The environment's arguments. Each may be `{curriculum: [...]}` with `steps` or `success`.
         env_wrappers: Applied in order: import paths, or `class_path` entries with `init_args`.
         n_envs: Copies of the environment, over all devices.
         n_workers: Processes on each device that share its copies. With 0 they run in this one.
@@ -126,6 +133,8 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
     updates_per_round = 1
     minibatch_size = 1.0
     saves_replay = True
+    side_masked = False
+    """Whether it was trained with masks that come beside the observation."""
     stop_requested = False
     """Whether this rank has had a signal."""
     interrupted_by: int | None = None
@@ -133,7 +142,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
 
     def __init__(
         self,
-        env: str,
+        env: EnvLike,
         *,
         policy: Callable[[Space, Space], PolicyT],
         learning_rate: float | Schedule,
@@ -159,13 +168,27 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.save_hyperparameters(ignore="policy", logger=False)  # Lightning warns of one that it cannot pickle
-        self._init_args = dict(self.hparams) | {"policy": policy}
-        if not isinstance(env, str):
-            raise InputError(f"env must be an id or an import path, so that a checkpoint can name it, not {env!r}.")
-        n_workers, keys = check_count("n_workers", n_workers, low=0), info_keywords or ()
-        keys = [keys] if isinstance(keys, str) else keys
-        self.recipe = EnvRecipe(env, env_kwargs or {}, env_wrappers, n_workers, share_weights, bool(vectorized), keys)
+        self.save_hyperparameters(ignore=["env", "policy"], logger=False)  # either may be a live object
+        if isinstance(policy, str):
+            raise InputError(
+                advice_on_value("policy", policy) or f"policy must be a class or a function, not {policy!r}."
+            )
+        env_kwargs, evaluation = with_absolute_paths(env_kwargs), evaluation.with_absolute_paths()
+        self._init_args: dict[str, Any] = dict(self.hparams) | {
+            "env": env,
+            "policy": policy,
+            "env_kwargs": env_kwargs,
+            "evaluation": evaluation,
+        }
+        self.environments = Environments(
+            env,
+            env_kwargs or {},
+            wrappers=env_wrappers,
+            n_workers=check_count("n_workers", n_workers, 0, MAX_WORKERS),
+            share_weights=share_weights,
+            vectorized=bool(vectorized),
+            info_keywords=[info_keywords] if isinstance(info_keywords, str) else info_keywords or (),
+        )
         self.n_envs = check_count("n_envs", n_envs, high=MAX_ENVS)
         self.n_threads = check_count("n_threads", n_threads)
         self.gamma = check_number("gamma", gamma, 0, 1)
@@ -189,10 +212,17 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
 
         self.conventions = Conventions()
         self.build_networks()
+        self.environments.note_files()
         self.reward_scalers = nn.ModuleList(RewardScaler(self.gamma) for _ in self.groups if normalize_rewards)
         self._resumed: State | None = None
         """A checkpoint's state, from loading until the ranks have their devices and environments."""
+        self._loaded_opponents: dict[str, dict[str, Policy]] = {}
         self._said: set[str] = set()
+
+    @property
+    def recipe(self) -> EnvRecipe:
+        """The environment that the agent is scored on."""
+        return self.environments.final
 
     # What a method defines
 
@@ -271,17 +301,31 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             name: [module for module in policy.modules() if isinstance(module, Observer)]
             for name, policy in self.policies.items()
         }
-        # Find a bad variant now, not when the training is over.
-        for name, changes in self.evaluation.variants.items():
+        if self.evaluation.opponent is not None and not env.turn_based:
+            raise InputError("evaluation.opponent is for turn-based games, and this is not one.")
+        # Find a bad variant or stage now, not when its time has come.
+        variants = {f"evaluation.variants.{name}": changes for name, changes in self.evaluation.variants.items()}
+        for name, changes in (variants | self.environments.curriculum.earlier()).items():
             with isolate_rng():
-                _, networks = self.new_policies(self.recipe.with_kwargs(changes))
+                other, networks = self.new_policies(self.recipe.with_kwargs(changes))
             if _shapes(networks) != _shapes(self.networks):
-                raise InputError(f"The policy does not fit the spaces of evaluation.variants.{name}.")
+                raise InputError(f"The policy does not fit the spaces of {name}.")
+            if name not in variants:
+                self.check_stage(name, other.groups)
+
+    def check_stage(self, name: str, groups: dict[str, Group]) -> None:
+        """Refuse a stage of a curriculum that training could not pass through."""
+        if [(group.agents, group.action_space) for group in groups.values()] != [
+            (group.agents, group.action_space) for group in self.groups.values()
+        ]:
+            raise InputError(f"The agents or the actions of {name} are not those of the last stage.")
+
+    def on_new_episodes(self) -> None:
+        """The episodes under way have been dropped, as for a new stage of a curriculum."""
 
     def new_policies(self, recipe: EnvRecipe) -> tuple[BatchedEnv, nn.ModuleList]:
         """Untrained policies, and the closed environment that they were made for."""
-        with isolate_rng():
-            env = recipe.probe()
+        env = self.environments.probe(recipe)
         with closing(env), torch_threads(self.n_threads), self.conventions.in_force():
             policies = {name: self._init_args["policy"](*spaces) for name, (_, *spaces) in env.groups.items()}
             self.build_critics(policies, env)
@@ -342,8 +386,11 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             self.start_from(self.initial_weights)
         seed = seed_sequence(self.seed, Purpose.TRAINING, self.ranks.rank, self.clock.env_steps)
         seed_global_generators(seed)
-        env = self.recipe.make(self.ranks.share_size(self.n_envs))
+        self._opponents()  # a bad one is refused now
+        env = self.environments.for_training(self.ranks.share_size(self.n_envs))
         self.collector = self.collector_class(env, self.policies, seed, self.device)
+        self.side_masked = any(agents.action_mask is not None for agents in self.collector.groups.values())
+        self.collector.counts_successes = self.environments.curriculum.needs_success
         if (saved := self._resumed) is not None:
             self._check_rate(saved)
             self.load_rank_states(saved["ranks"])
@@ -396,7 +443,10 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             self.optimization.set_rate(self.trainer, self.scheduled("learning_rate"))
             self.learn(experience)
             self.clock.env_steps += self.steps_per_round * self.n_envs
+            if self.environments.follow_curriculum(self.collector, self.clock.env_steps, self.ranks.sum):
+                self.on_new_episodes()
             self.prepare_to_act(testing=False)
+        self.environments.note_statistics(self.collector)
         self.optimization.after_step(self.rows.losses)
         for name in self.weighted_losses if (known := self.rows.losses.names()) else ():
             if name not in known:
@@ -451,10 +501,16 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         evaluator = self.evaluator(batches[0] / len(self.val_dataloader()))
         evaluator.interrupted = lambda: fitting and self.stop_requested
         lengths = self.collector.episodes.means() if fitting else {}
+        usual_length = lengths.get("length", self.rows.latest.get("train/length", 0))
         with suppress(Interrupted):
-            self.log_dict(
-                evaluator.validate(lengths.get("length", self.rows.latest.get("train/length", 0))), batch_size=1
-            )
+            try:
+                scores = evaluator.validate(usual_length)
+            except CannotOpen:
+                if not fitting:
+                    raise
+                with self.environments.lending(self.collector, self.on_new_episodes):
+                    scores = evaluator.validate(usual_length)
+            self.log_dict(scores, batch_size=1)
 
     @override
     def test_step(self, batch: int, batch_idx: int = 0) -> None:
@@ -470,7 +526,18 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
     def evaluator(self, share: float = 1.0) -> Evaluator:
         self.prepare_to_act(testing=True)
         settings, recipe = self.evaluation.shortened(share), replace(self.recipe, vectorized=False)
-        return Evaluator(settings, recipe, self.policies, self.n_envs, self.seed, self.device, self.study)
+        evaluator = Evaluator(settings, recipe, self.policies, self.n_envs, self.seed, self.device, self.study)
+        return replace(evaluator, say=partial(self.notify, once=True), opponents=self._opponents())
+
+    def _opponents(self) -> dict[str, Policy] | None:
+        if (path := self.evaluation.opponent) in (None, "random", "self"):
+            return None
+        if path not in self._loaded_opponents:
+            own = {name: self._init_args.get(name) for name in ("env", "env_kwargs", "env_wrappers", "share_weights")}
+            model = load_opponent(str(path), self.description, own | {"evaluation": Evaluation()})
+            model.prepare_to_act(testing=True)
+            self._loaded_opponents[str(path)] = model.policies
+        return {name: policy.to(self.device) for name, policy in self._loaded_opponents[str(path)].items()}
 
     def results(self) -> Results:
         """Test the current weights."""
@@ -487,7 +554,6 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         """The state that differs between the ranks."""
         return {
             "collector": self.collector.state_dict(),
-            "texts": texts_of(sorted(self.collector.env.text_ids)),
             "losses": self.rows.losses.state_dict(),
             "logged": self.rows.training.state_dict(),
             "optimization": self.optimization.state_dict(),
@@ -531,10 +597,16 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         state = {
             "config": self.config(),
             "conventions": self.conventions.record,
+            "side_masked": self.side_masked,
+            "files": self.environments.files,
+            "statistics": self.environments.statistics,
+            "curriculum": self.environments.curriculum.state_dict(),
             "clock": asdict(self.clock),
             "schedules": {name: asdict(schedule) for name, schedule in self.schedules.items()},
             "latest": self.rows.latest,
-            "ranks": self.ranks.gather(self.rank_state(), everywhere=False) if hasattr(self, "collector") else [],
+            "ranks": self.ranks.gather(self._with_texts(self.rank_state()), everywhere=False)
+            if hasattr(self, "collector")
+            else [],
         }
         put_state(checkpoint, state)
         # In the form that `load_from_checkpoint` reads, and with no live object.
@@ -543,12 +615,23 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             "_instantiator": "pytorch_lightning.cli.instantiate_module",
         }
 
+    def _with_texts(self, state: State) -> State:
+        """Arrays hold only the ids of texts. Those that no array holds any more are left out."""
+        return state | {"texts": texts_of(ids_in(state, self.collector.env.text_ids))}
+
     def restore_run(self, checkpoint: Checkpoint) -> None:
         """All but the weights, which come next. Doing it again changes nothing."""
         saved = get_state(checkpoint)
         if self._trainer is not None and self.trainer.state.fn == "fit" and not self.trainer.state.finished:
             check_overrides(saved, self.description, self.fixed_on_resume, self.schedules)
+            check_files(saved, self.environments.files)
             self._resumed = saved
+        elif path := changed_file(
+            saved["files"], {name: x for name, x in self.environments.files.items() if name in (saved["files"] or ())}
+        ):
+            self.notify(f"{path} has changed since this agent was trained on it.", once=True)
+        self.side_masked, self.environments.statistics = saved["side_masked"], saved["statistics"]
+        self.environments.curriculum.load_state_dict(saved["curriculum"])
         self.adopt(conventions_of(saved["conventions"]))
         budget, self.clock = self.clock.budget, Clock(**saved["clock"])
         self.clock.change_budget(budget)
@@ -579,3 +662,18 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
 
 def _shapes(module: nn.Module) -> dict[str, torch.Size]:
     return {name: tensor.shape for name, tensor in module.state_dict().items()}
+
+
+def only_in_fit[Learn: Callable](learn: Learn) -> Learn:
+    """For `learn`, which a user of Stable-Baselines3 would call to train."""
+
+    @wraps(learn)
+    def guarded(self: Algorithm, *args: object, **kwargs: object) -> None:
+        if self.optimization.context is None:
+            raise InputError(
+                "learn is one round of updates, which the Trainer calls. To train, give the model its "
+                "total_timesteps, and call pytorch_lightning.Trainer().fit(model)."
+            )
+        learn(self, *args, **kwargs)
+
+    return cast(Learn, guarded)

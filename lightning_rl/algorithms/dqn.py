@@ -14,7 +14,7 @@ from lightning_rl.functional import masked_mean, td_loss
 from lightning_rl.networks import Batch, QNetwork
 from lightning_rl.networks.batch import as_rows
 from lightning_rl.networks.policy import acting
-from lightning_rl.options import Unpack
+from lightning_rl.options import EnvLike, Unpack
 from lightning_rl.training import Loss, Schedule
 
 
@@ -41,7 +41,7 @@ class DQN(OffPolicyAlgorithm[QNetwork]):
 
     def __init__(
         self,
-        env: str,
+        env: EnvLike,
         *,
         policy: Callable[[Space, Space], QNetwork] | None = None,
         learning_rate: float | Schedule = Schedule(1e-3, 5e-5),  # noqa: B008 (never changed)
@@ -79,9 +79,9 @@ def q_learning_loss(
     """The error of Q(s, a) against r + discount Q'(s', a'), and the network's own losses."""
     q, network_losses = policy.evaluate(batch)
     with acting([policy, target]):
-        observation = map_tree(as_rows, lookahead.observation)
-        following = target.action_values(observation)
-        best = (policy.action_values(observation) if double else following).mode()
+        seen = map_tree(as_rows, (lookahead.observation, lookahead.action_mask))
+        following = target.action_values(*seen)
+        best = (policy.action_values(*seen) if double else following).mode()
         next_value = following.of(best).view_as(q)
     td = td_loss(q, lookahead.reward, lookahead.discount, next_value, batch.valid, huber)
     return Loss(td, {"td": td, "q": masked_mean(q.detach(), batch.valid)}), network_losses

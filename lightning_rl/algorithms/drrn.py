@@ -10,7 +10,7 @@ from lightning_rl.algorithms.off_policy import OffPolicyAlgorithm
 from lightning_rl.data.replay import NStepTarget
 from lightning_rl.errors import check_number
 from lightning_rl.networks import Batch, QNetwork
-from lightning_rl.options import Unpack
+from lightning_rl.options import EnvLike, Unpack
 from lightning_rl.training.losses import Loss
 from lightning_rl.training.schedules import Schedule, as_schedule
 
@@ -28,7 +28,7 @@ class DRRN(OffPolicyAlgorithm[QNetwork]):
 
     def __init__(
         self,
-        env: str,
+        env: EnvLike,
         *,
         policy: Callable[[Space, Space], QNetwork] | None = None,
         learning_rate: float | Schedule = Schedule(1e-3, 5e-5),  # noqa: B008 (never changed)

@@ -21,7 +21,7 @@ from lightning_rl.networks.batch import as_rows
 from lightning_rl.networks.central import joint_observations, seen_from
 from lightning_rl.networks.noise import Noise
 from lightning_rl.networks.policy import acting
-from lightning_rl.options import Unpack
+from lightning_rl.options import EnvLike, Unpack
 from lightning_rl.training import Loss
 from lightning_rl.training.schedules import Schedule, as_schedule
 
@@ -43,7 +43,7 @@ class MADDPG(OffPolicyAlgorithm[ActorCritic]):
 
     def __init__(
         self,
-        env: str,
+        env: EnvLike,
         *,
         policy: Callable[[Space, Space], ActorCritic] | None = None,
         learning_rate: float | Schedule = 1e-3,
@@ -70,6 +70,10 @@ class MADDPG(OffPolicyAlgorithm[ActorCritic]):
     def build_critics(self, policies: dict[str, ActorCritic], env: BatchedEnv) -> None:
         if any(policy.memory or policy.chooses for policy in policies.values()):
             raise InputError("MADDPG has no memory, and does not choose among sentences. Use PPO.")
+        if env.turn_based:
+            raise InputError(
+                "MADDPG's critics value actions that are taken together, and this game has turns. Use PPO."
+            )
         n_actions = sum(len(env.groups[name].agents) * policy.head.n_outputs for name, policy in policies.items())
         for name, size in central_sizes(policies, env).items():
             policies[name].build_critic(size + n_actions)
@@ -82,6 +86,7 @@ class MADDPG(OffPolicyAlgorithm[ActorCritic]):
             for name, (batch, ahead) in minibatch.items():
                 target, present = self.target_policies[name], 1 if batch.valid is None else batch.valid[..., None]
                 choice, _ = target(map_tree(as_rows, ahead.observation), None, None)
+                choice = target.restrict(choice, map_tree(as_rows, ahead.action_mask))
                 action = target.head.as_vector(choice.sample(Noise())).unflatten(0, batch.start.shape)
                 taken[name] = target.head.as_vector(batch.action) * present
                 following[name] = action * present * (ahead.discount[..., None] > 0)

@@ -9,15 +9,19 @@ import numpy as np
 from gymnasium import Space
 from torch.optim import Optimizer
 
-from lightning_rl.algorithms.algorithm import Algorithm, RunOptions
+from lightning_rl.algorithms.algorithm import MAX_ROUND, Algorithm, RunOptions, only_in_fit
 from lightning_rl.data.replay import NStepTarget, ReplayBuffer, ReplayDataset, ReplayRound, Sampling
+from lightning_rl.envs import Group
 from lightning_rl.envs.protocol import State
+from lightning_rl.envs.spaces import leaf_shape, space_tree
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError, check_count, check_number
 from lightning_rl.networks import Batch, Policy
-from lightning_rl.options import Unpack
+from lightning_rl.options import EnvLike, Unpack
 from lightning_rl.training import Loss, Schedule
 from lightning_rl.training.targets import TargetNetworks
+
+MAX_BUFFER, MAX_N_STEPS = 2**30, 1_000
 
 type ReplayMinibatch = dict[str, tuple[Batch, NStepTarget]]
 
@@ -48,7 +52,7 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
         learning_starts: Steps collected before the first update.
         batch_size: Steps in a minibatch, over all devices.
         train_freq: Steps of each copy between bursts of updates.
-        gradient_steps: Updates in a burst.
+        gradient_steps: Updates in a burst. With -1, as many as it has collected steps.
         n_steps: Rewards summed before the target network takes over. Several are faster and steadier than 1, but count
             the cost of past exploration into the values.
         target_update_interval: Environment steps between updates of the target network. Null leaves them to the method.
@@ -59,7 +63,7 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
 
     def __init__(
         self,
-        env: str,
+        env: EnvLike,
         *,
         policy: Callable[[Space, Space], PolicyT],
         learning_rate: float | Schedule,
@@ -85,14 +89,15 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
             normalize_rewards=normalize_rewards,
             **kwargs,
         )
-        self.steps_per_round = check_count("train_freq", train_freq)
-        buffer_size = check_count("buffer_size", buffer_size, low=self.steps_per_round * self.n_envs)
+        self.steps_per_round = check_count("train_freq", train_freq, high=MAX_ROUND // self.n_envs)
+        gradient_steps = self.steps_per_round * self.n_envs if gradient_steps == -1 else gradient_steps
+        buffer_size = check_count("buffer_size", buffer_size, self.steps_per_round * self.n_envs, MAX_BUFFER)
         self.replay = {name: ReplayBuffer(buffer_size // self.n_envs) for name in self.groups}
         self.sampling = Sampling(
             warm_up=math.ceil(check_count("learning_starts", learning_starts, low=0) / self.n_envs),
-            minibatches_per_round=check_count("gradient_steps", gradient_steps),
-            size=check_count("batch_size", batch_size),
-            n_steps=check_count("n_steps", n_steps),
+            minibatches_per_round=check_count("gradient_steps", gradient_steps, high=MAX_ROUND),
+            size=check_count("batch_size", batch_size, high=MAX_ROUND),
+            n_steps=check_count("n_steps", n_steps, high=MAX_N_STEPS),
             gamma=self.gamma,
         )
         self.updates_per_round, self.minibatch_size = self.sampling.minibatches_per_round, self.sampling.size
@@ -105,6 +110,21 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
         super().build_networks()
         self.target_networks = TargetNetworks(self.networks)
         self.target_policies: dict[str, PolicyT] = dict(zip(self.groups, self.target_networks, strict=True))  # type: ignore[arg-type]
+
+    @override
+    def check_stage(self, name: str, groups: dict[str, Group]) -> None:
+        super().check_stage(name, groups)
+        shapes = [
+            map_tree(leaf_shape, {key: space_tree(group.observation_space) for key, group in each.items()})
+            for each in (groups, self.groups)
+        ]
+        if shapes[0] != shapes[1]:
+            raise InputError(f"One replay buffer cannot hold the observations of {name} and those of the last stage.")
+
+    @override
+    def on_new_episodes(self) -> None:
+        for buffer in self.replay.values():
+            buffer.cut_episodes()
 
     @override
     def check_ranks(self) -> None:
@@ -128,6 +148,7 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
         return ReplayDataset(self.collector, self.pacing(), self.replay, sampling)
 
     @override
+    @only_in_fit
     def learn(self, experience: ReplayRound) -> None:
         self.update_reward_scalers(experience.fresh)
         self.update_observers(experience.fresh)

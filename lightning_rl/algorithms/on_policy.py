@@ -10,7 +10,7 @@ from gymnasium import Space
 from torch import Tensor
 from torch.optim import Optimizer
 
-from lightning_rl.algorithms.algorithm import Algorithm, RunOptions
+from lightning_rl.algorithms.algorithm import MAX_ROUND, Algorithm, RunOptions, only_in_fit
 from lightning_rl.data.central import central_sizes
 from lightning_rl.data.rollouts import RolloutDataset, in_chunks, shuffled_minibatches
 from lightning_rl.envs import BatchedEnv
@@ -21,7 +21,7 @@ from lightning_rl.networks import ActorCritic, Batch, Prediction
 from lightning_rl.networks.batch import merge_agents
 from lightning_rl.networks.central import joint_observations
 from lightning_rl.networks.policy import acting
-from lightning_rl.options import Unpack
+from lightning_rl.options import EnvLike, Unpack
 from lightning_rl.training import Loss
 from lightning_rl.training.schedules import Schedule
 
@@ -61,7 +61,7 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
     Args:
         policy: Makes the actor and critic of a group of agents. By default `ActorCritic`.
         n_steps: Steps of each copy in a rollout.
-        batch_size: Steps in a minibatch, over all devices. Null takes the whole rollout.
+        batch_size: Steps in a minibatch, over all devices. Null, or more than a rollout has, takes all of it.
         n_epochs: Passes over each rollout.
         gae_lambda: From 0, which trusts the critic after one step, to 1, which uses whole returns.
         chunk_length: For a policy with memory, the steps that a gradient goes back through. It must divide
@@ -70,7 +70,7 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
 
     def __init__(
         self,
-        env: str,
+        env: EnvLike,
         *,
         policy: Callable[[Space, Space], ActorCritic] | None = None,
         learning_rate: float | Schedule = 1e-3,
@@ -89,16 +89,13 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
             normalize_rewards=normalize_rewards,
             **kwargs,
         )
-        self.steps_per_round = check_count("n_steps", n_steps)
-        self.n_epochs = check_count("n_epochs", n_epochs)
+        self.steps_per_round = check_count("n_steps", n_steps, high=MAX_ROUND // self.n_envs)
+        self.n_epochs = check_count("n_epochs", n_epochs, high=MAX_ROUND)
         self.gae_lambda = check_number("gae_lambda", gae_lambda, 0, 1)
         rollout_size = self.steps_per_round * self.n_envs
-        batch_size = rollout_size if batch_size is None else check_count("batch_size", batch_size)
-        if batch_size > rollout_size:
-            raise InputError(
-                f"batch_size ({batch_size}) is larger than a rollout: n_envs ({self.n_envs}) x n_steps ({n_steps}) = "
-                f"{rollout_size}. Lower batch_size, or raise n_envs or n_steps."
-            )
+        batch_size = min(
+            check_count("batch_size", rollout_size if batch_size is None else batch_size, high=MAX_ROUND), rollout_size
+        )
         self.n_minibatches = math.ceil(rollout_size / batch_size)
         self.updates_per_round, self.minibatch_size = self.n_epochs * self.n_minibatches, batch_size
         self.chunk_length = self._choose_chunk_length(chunk_length, batch_size)
@@ -123,6 +120,8 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
 
     @override
     def build_critics(self, policies: dict[str, ActorCritic], env: BatchedEnv) -> None:
+        if env.turn_based and any(policy.central_critic == "observations" for policy in policies.values()):
+            raise InputError("Players of a turn-based game do not observe together. Leave central_critic out.")
         for name, size in central_sizes(policies, env).items():
             if policies[name].central_critic:
                 policies[name].build_critic(policies[name].n_features + size)
@@ -142,6 +141,7 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
         return RolloutDataset(self.collector, self.pacing())
 
     @override
+    @only_in_fit
     def learn(self, experience: dict[str, Batch]) -> None:
         self.update_reward_scalers(experience)
         with acting(self.policies.values()):

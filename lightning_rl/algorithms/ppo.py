@@ -8,7 +8,7 @@ from lightning_rl.algorithms.on_policy import OnPolicyAlgorithm, RolloutMinibatc
 from lightning_rl.errors import check_number
 from lightning_rl.functional import clipped_surrogate_loss, masked_mean, standardize, value_loss
 from lightning_rl.networks import Batch, Prediction
-from lightning_rl.options import Unpack
+from lightning_rl.options import EnvLike, Unpack
 from lightning_rl.training.losses import Loss, Report
 from lightning_rl.training.schedules import Schedule, as_schedule
 
@@ -26,7 +26,7 @@ class PPO(OnPolicyAlgorithm):
 
     def __init__(
         self,
-        env: str,
+        env: EnvLike,
         *,
         n_steps: int = 128,
         batch_size: int | None = 128,

@@ -7,14 +7,14 @@ import torch
 from gymnasium import Space
 from torch.optim import SGD, Optimizer
 
-from lightning_rl.algorithms.algorithm import Algorithm, RunOptions
+from lightning_rl.algorithms.algorithm import Algorithm, RunOptions, only_in_fit
 from lightning_rl.data.rollouts import RolloutDataset
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import check_number
 from lightning_rl.functional import td_loss
 from lightning_rl.networks import Batch, LinearQNetwork, QNetwork
 from lightning_rl.networks.batch import as_rows
-from lightning_rl.options import Unpack
+from lightning_rl.options import EnvLike, Unpack
 from lightning_rl.training import Loss
 from lightning_rl.training.schedules import Schedule, as_schedule
 
@@ -33,7 +33,7 @@ class QLearning(Algorithm[QNetwork, dict[str, Batch], dict[str, Batch]]):
 
     def __init__(
         self,
-        env: str,
+        env: EnvLike,
         *,
         policy: Callable[[Space, Space], QNetwork] | None = None,
         learning_rate: float | Schedule = 0.1,
@@ -68,6 +68,7 @@ class QLearning(Algorithm[QNetwork, dict[str, Batch], dict[str, Batch]]):
         return RolloutDataset(self.collector, self.pacing())
 
     @override
+    @only_in_fit
     def learn(self, experience: dict[str, Batch]) -> None:
         self.update_reward_scalers(experience)
         self.update_observers(experience)
@@ -81,7 +82,7 @@ class QLearning(Algorithm[QNetwork, dict[str, Batch], dict[str, Batch]]):
         policy = self.policies[group]
         q, network_losses = policy.evaluate(step)
         with torch.no_grad():
-            following = policy.action_values(map_tree(as_rows, step.next_observation))
+            following = policy.action_values(*map_tree(as_rows, (step.next_observation, step.next_action_mask)))
             next_value = following.of(following.mode()).view_as(q)
         reward = self.scale_rewards(group, step.reward)
         td = td_loss(q, reward, self.gamma * ~step.terminated, next_value, step.valid, huber=False)

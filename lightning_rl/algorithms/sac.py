@@ -15,7 +15,7 @@ from lightning_rl.functional import masked_mean, td_loss
 from lightning_rl.networks import Batch, SACPolicy
 from lightning_rl.networks.noise import Noise
 from lightning_rl.networks.policy import acting
-from lightning_rl.options import Unpack
+from lightning_rl.options import EnvLike, Unpack
 from lightning_rl.training import Loss, Schedule
 
 
@@ -33,7 +33,7 @@ class SAC(OffPolicyAlgorithm[SACPolicy]):
 
     def __init__(
         self,
-        env: str,
+        env: EnvLike,
         *,
         policy: Callable[[Space, Space], SACPolicy] | None = None,
         learning_rate: float | Schedule = 3e-4,

@@ -14,7 +14,7 @@ from lightning_rl.networks import Batch, TD3Policy
 from lightning_rl.networks.distributions import TanhWithNoise
 from lightning_rl.networks.noise import Noise
 from lightning_rl.networks.policy import acting
-from lightning_rl.options import Unpack
+from lightning_rl.options import EnvLike, Unpack
 from lightning_rl.training.losses import Loss
 from lightning_rl.training.schedules import Schedule, as_schedule
 
@@ -34,7 +34,7 @@ class TD3(OffPolicyAlgorithm[TD3Policy]):
 
     def __init__(
         self,
-        env: str,
+        env: EnvLike,
         *,
         policy: Callable[[Space, Space], TD3Policy] | None = None,
         learning_rate: float | Schedule = 1e-3,

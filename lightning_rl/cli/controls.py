@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, override
 
+from gymnasium import Env
+
 from lightning_rl.errors import suggestion
 from lightning_rl.reports.scenes import printable
 
@@ -38,13 +40,16 @@ class Controls:
         print(*(f"  {number}. {printable(name)}" for number, name in enumerate(names, 1)), sep="\n")
 
     def choose(self, names: list[str], hint: str) -> int:
-        self.offer(names)
-        known = {str(number + 1): number for number in range(len(names))}
+        if numbered := all(name.isdecimal() for name in names):  # numbering them again would only confuse
+            print(f"Moves: {', '.join(names)}")
+        else:
+            self.offer(names)
+        known = {} if numbered else {str(number + 1): number for number in range(len(names))}
         known = {" ".join(name.lower().split()): number for number, name in enumerate(names)} | known
         if hint:
             print(printable(hint))
         while (typed := self._line("> ")) not in known:
-            print(printable(self.correction(typed, names)))
+            print("Type one of those, or q to quit." if numbered else printable(self.correction(typed, names)))
         return known[typed]
 
     def correction(self, typed: str, names: list[str]) -> str:
@@ -116,7 +121,8 @@ class Keys(Controls):
 @contextmanager
 def controls_for(env: Any) -> Iterator[Controls]:
     if not set(ARROWS.values()) <= set(getattr(env.unwrapped, "action_names", ())):
-        controls = Commands() if hasattr(env.unwrapped, "commands") else Controls(drawn=env.render_mode == "ansi")
+        drawn = env.render_mode == "ansi" or not isinstance(env, Env)
+        controls = Commands() if hasattr(env.unwrapped, "commands") else Controls(drawn=drawn)
         if isinstance(controls, Commands):
             print(controls.correction("", list(env.unwrapped.commands)))
         yield controls

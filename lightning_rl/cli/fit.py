@@ -18,7 +18,7 @@ from lightning_rl.reports.tables import print_results
 from lightning_rl.runs import RunRecorder
 from lightning_rl.runs.checkpoint_file import get_state
 from lightning_rl.runs.outputs import writes_files
-from lightning_rl.runs.overrides import check_overrides
+from lightning_rl.runs.overrides import check_files, check_overrides
 from lightning_rl.runs.run import is_dev_run
 from lightning_rl.runs.signals import Stopped
 from lightning_rl.runs.tracking import trackers_of
@@ -42,7 +42,11 @@ def _fit(cli: ExperimentCLI) -> int:
         del cli.checkpoint  # it may hold a large replay buffer, and Lightning reads its own copy
     for note in cli.notes:
         model.notify(note)
-    trainer.callbacks.append(recorder)  # type: ignore[attr-defined]
+    # As in Python, a Trainer without checkpoints gets a run folder only if one is named.
+    if recording := recorder.checkpoints or recorder.run_dir is not None or cli.ckpt_path is not None:
+        trainer.callbacks.append(recorder)  # type: ignore[attr-defined]
+    elif trackers_of(trainer):
+        raise InputError("This logger writes into the run folder. With enable_checkpointing off, give a --run_dir.")
     try:
         trainer.fit(model, ckpt_path=cli.ckpt_path, weights_only=True)
     except SystemExit as stop:  # from a signal during training, or from Lightning, after Ctrl-C during the test
@@ -59,6 +63,8 @@ def _fit(cli: ExperimentCLI) -> int:
         raise
     if is_dev_run(trainer):
         model.notify(f"The fast_dev_run went through {model.clock.env_steps:,} steps. Nothing was written.")
+    elif trainer.is_global_zero and not recording:
+        print_results(model.results())
     elif trainer.is_global_zero:
         if not hasattr(recorder, "folder"):
             raise InputError(
@@ -83,6 +89,7 @@ def _report(cli: ExperimentCLI, folder: Path) -> None:
 def _check_overrides(cli: ExperimentCLI) -> None:
     saved = get_state(cli.checkpoint)
     check_overrides(saved, cli.model.description, cli.model.fixed_on_resume, cli.model.schedules)
+    check_files(saved, cli.model.environments.files)
     if cli.model.seed != saved["config"]["seed_everything"]:
         raise InputError("seed_everything cannot change on resume: the generators are restored. Start a new run.")
 

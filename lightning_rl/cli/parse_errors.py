@@ -10,6 +10,7 @@ from lightning_rl.algorithms import Algorithm, Schedule
 from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.errors import suggestion
 from lightning_rl.networks import Encoder, Policy, TextOptions
+from lightning_rl.zoo import advice_on_option, advice_on_value
 
 SEE_HELP = " See --help, and --model.help PPO for an algorithm's options."
 TYPE_NAMES = {"int": "a whole number", "float": "a number", "bool": "true or false", "str": "text"}
@@ -24,6 +25,8 @@ def short_message(error: Exception, parser: ArgumentParser) -> str:
         given = unknown[1].partition("=")[0]
         known = [option for action in parser._actions for option in action.option_strings]
         known += [f"--model.{name}" for name in _arguments(Algorithm)]
+        if advice := advice_on_option(given.rpartition(".")[2].lstrip("-")):
+            return advice
         exact = [option for option in known if option.endswith("." + given.lstrip("-"))]
         return f"There is no option {given}." + (f" Did you mean {exact[0]}?" if exact else _hint(given, known))
     if unknown := re.search(
@@ -33,9 +36,13 @@ def short_message(error: Exception, parser: ArgumentParser) -> str:
         name = given.rpartition(".")[2]
         known = [action.dest.rpartition(".")[2] for action in parser._actions if not keys]
         known += _arguments(Algorithm, Policy, Encoder, Evaluation, Schedule, TextOptions)
+        if keys[-1:] != ["trainer"] and (advice := advice_on_option(name)) and len(keys) < 2:
+            return advice
         if name in known:
             return f"The class that is given for {place or 'this place'} has no option {name}.{SEE_HELP}"
         return f"There is no option {'.'.join([*keys, given])}.{_hint(name, known)}"
+    if (foreign := re.search(r"\b(lin_[-+\d.eE]*\d|(Mlp|Cnn|MultiInput)(Lstm)?Policy)", text)) and keys:
+        return advice_on_value(place, foreign[1]) or text
     if re.search("arguments are required: model|Not a valid subclass of Algorithm|Algorithm.* abstract", text):
         return "No algorithm is given. Use --config NAME or --model PPO. A file's model takes class_path and init_args."
     if missing := re.search(r"arguments are required: (\w+)", text):

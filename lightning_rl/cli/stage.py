@@ -8,6 +8,7 @@ from typing import Any
 from lightning_rl.cli.configs import find_config
 from lightning_rl.cli.free_form import set_entry, take_entries
 from lightning_rl.commands import ENV_OPTIONS
+from lightning_rl.envs.curriculum import Curriculum
 from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.errors import InputError, check_count
 from lightning_rl.files import read_text
@@ -41,7 +42,8 @@ def recipe_in(config: str) -> EnvRecipe:
     try:
         model: Any = OmegaConf.to_container(OmegaConf.create(read_text(path)), resolve=True)["model"]  # type: ignore[index,call-overload]
         given = model.get("init_args", model)
-        return EnvRecipe(given["env"], given.get("env_kwargs") or {}, given.get("env_wrappers") or ())
+        kwargs = given.get("env_kwargs") or {}
+        return EnvRecipe(given["env"], kwargs | Curriculum(kwargs).final(), given.get("env_wrappers") or ())
     except (yaml.YAMLError, OmegaConfBaseException) as error:
         raise InputError(f"{path} cannot be read: {' '.join(str(error).split())}") from error
     except (LookupError, TypeError, AttributeError, AssertionError) as error:

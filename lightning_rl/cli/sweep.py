@@ -16,9 +16,11 @@ from lightning_rl.cli.jobs import Job, run_jobs
 from lightning_rl.cli.main import FAILED
 from lightning_rl.cli.report import FILE_NAME, write_report
 from lightning_rl.commands import PlainParser
+from lightning_rl.envs.input_files import Digests, changed_file, with_absolute_paths
 from lightning_rl.errors import InputError, check_count
 from lightning_rl.files import as_file_name, write_text
 from lightning_rl.reports.tables import print_sweep, summarize
+from lightning_rl.runs.checkpoint_file import get_state, read_checkpoint
 from lightning_rl.runs.description import Config, without_nulls
 from lightning_rl.runs.folder import RunFolder
 from lightning_rl.runs.outputs import writes_files
@@ -32,12 +34,23 @@ class PlannedRun:
     setting: str
     config: Config
     folder: RunFolder
+    files: Digests
 
     def check_folder(self) -> None:
         if not self.folder.config.exists():
             self.folder.check_unused()
-        elif without_nulls(self.folder.read_config()) != without_nulls(self.config):
+        elif self.folder.last.exists() and (path := changed_file(self._saved_files(), self.files)):
+            raise InputError(f"{path} has changed since the run in {self.folder.path}. Choose another --run_dir.")
+        elif without_nulls(self._saved_config()) != without_nulls(self.config):
             raise InputError(f"{self.folder.path} already holds a run with another config. Choose another --run_dir.")
+
+    def _saved_config(self) -> Config:
+        stored = (config := self.folder.read_config())["model"]["init_args"]
+        stored["env_kwargs"] = with_absolute_paths(stored.get("env_kwargs"))
+        return config
+
+    def _saved_files(self) -> Digests | None:
+        return get_state(read_checkpoint(self.folder.last, lazily=True))["files"]
 
     def job(self) -> Job:
         path = self.folder.path
@@ -86,8 +99,9 @@ def run(args: list[str]) -> int:
     root = Path(options.run_dir)
     RunFolder(root).check_unused()
     runs = [
-        PlannedRun(setting, resolve(setting, seed).model.config(), RunFolder(root / setting / f"seed_{seed}"))
+        PlannedRun(setting, model.config(), RunFolder(root / setting / f"seed_{seed}"), model.environments.files)
         for setting, seed in product(settings, seeds)
+        for model in [resolve(setting, seed).model]
     ]
     for planned in runs:
         planned.check_folder()

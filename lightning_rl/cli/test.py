@@ -1,10 +1,10 @@
 """`test`: score a checkpoint."""
 
-from lightning_rl.agent import load_weights
 from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.errors import InputError
 from lightning_rl.reports.tables import print_results
 from lightning_rl.runs.folder import RunFolder
+from lightning_rl.runs.loading import load_weights
 
 
 def run(args: list[str]) -> int:

@@ -24,6 +24,7 @@ class NStepTarget(NamedTuple):
     """Gamma to the power of the steps summed, or 0 if they end in a termination."""
     observation: Tree
     state: Tensor | None = None
+    action_mask: Tensor | None = None
 
 
 class ReplayBuffer:
@@ -45,6 +46,9 @@ class ReplayBuffer:
             except MemoryError as error:
                 raise RunError(f"The replay buffer does not fit in memory. Lower buffer_size. {error}") from error
             self.bytes_per_step = sum(leaf[0, 0].nbytes for leaf in leaves(steps))
+        if steps.action_mask is not None and self._steps.action_mask is None:  # format 1 stored none
+            masks = np.ones((2, self.capacity, *steps.action_mask.shape[1:]), bool)
+            self._steps = self._steps._replace(action_mask=masks[0], next_action_mask=masks[1])
         first, count = self.n_added % self.capacity, len(steps.start)
         wraps = first + count > self.capacity
         times = np.arange(first, first + count) % self.capacity if wraps else slice(first, first + count)
@@ -64,7 +68,7 @@ class ReplayBuffer:
         place = time * n_envs + env
         batch = map_tree(lambda ring: ring.reshape(-1, *ring.shape[2:]).take(place, axis=0), steps)
         reward, taken = batch.reward, 1
-        terminated, observation, state = batch.terminated, batch.next_observation, batch.next_state
+        terminated, *following = batch.terminated, batch.next_observation, batch.next_state, batch.next_action_mask
         if n_steps > 1:
             ahead = np.arange(n_steps)[:, None, None]
             times = (time + ahead) % self.capacity
@@ -74,11 +78,11 @@ class ReplayBuffer:
             weights = np.where(ahead[..., None] < taken, gamma ** ahead[..., None], 0.0)
             reward = (weights * steps.reward[times, env]).sum(0).astype(np.float32)
             last = ((time[..., None] + taken - 1) % self.capacity, env[..., None], np.arange(n_agents))
-            ends = (steps.terminated, steps.next_observation, steps.next_state)
-            terminated, observation, state = map_tree(lambda ring: ring[last], ends)
+            ends = (steps.terminated, steps.next_observation, steps.next_state, steps.next_action_mask)
+            terminated, *following = map_tree(lambda ring: ring[last], ends)
         discount = np.where(terminated, 0.0, gamma**taken).astype(np.float32)
         batch = batch._replace(valid=None) if batch.valid.all() else batch
-        return batch, NStepTarget(reward, discount, observation, state)  # type: ignore[arg-type]
+        return batch, NStepTarget(reward, discount, *following)  # type: ignore[arg-type]
 
     def cut_episodes(self) -> None:
         """Mark the newest step as truncated, because what is added next belongs to other episodes."""

@@ -1,6 +1,7 @@
 """Stop a run at the first bad output of its environment, before that reaches a loss or a checkpoint."""
 
 import math
+import re
 import traceback
 from pathlib import Path
 from typing import override
@@ -8,9 +9,10 @@ from typing import override
 import numpy as np
 from gymnasium import Space, spaces
 
+from lightning_rl.envs.infos import OLD_GYM
 from lightning_rl.envs.protocol import BatchedEnv, BatchWrapper, State, Step, View
-from lightning_rl.envs.spaces import ACTION_MASK, ARRAY_SPACES, choice_sizes, has_action_mask, space_tree
-from lightning_rl.envs.text import CHOICES, has_choices, text_id
+from lightning_rl.envs.spaces import ACTION_MASK, choice_sizes, has_action_mask, leaf_shape, space_tree
+from lightning_rl.envs.text import CHOICES, has_choices, is_text, text_id
 from lightning_rl.envs.trees import leaves, map_tree
 from lightning_rl.errors import InputError, RunError
 
@@ -19,6 +21,8 @@ def explain(error: Exception) -> str:
     """An exception in one line, with the place that raised it, since no traceback is shown."""
     if isinstance(error, InputError | RunError | ImportError):
         return str(error)
+    if re.search(r"expected 5, got 4|reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
+        return OLD_GYM
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
 
@@ -31,16 +35,28 @@ def _check_array(what: str, array: np.ndarray, leading: tuple[int, ...], shape: 
         raise RunError(f"its {what} holds NaN or infinity")
 
 
+def legal_flags(view: View) -> np.ndarray | None:
+    """[env, agent, flag]: what the mask in the observation and the one beside it both allow."""
+    if not isinstance(view.observation, dict) or ACTION_MASK not in view.observation:
+        return view.action_mask
+    parts = [leaf.reshape(*view.active.shape, -1) for leaf in leaves(view.observation[ACTION_MASK])]
+    flags = np.concatenate(parts, -1) != 0
+    return flags if view.action_mask is None else flags & view.action_mask
+
+
 def check_legal_action(action_space: Space, view: View) -> None:
     """Refuse a view in which an agent must act, but its mask forbids everything or it is offered no choice."""
-    if ACTION_MASK not in view.observation:
+    if (flags := legal_flags(view)) is None:
         if (view.observation[CHOICES].reshape(view.active.shape)[view.active] == text_id(())).any():
             raise RunError(f"its {CHOICES} are empty before the episode's end")
         return
-    flags = np.concatenate([leaf.reshape(*view.active.shape, -1) for leaf in leaves(view.observation[ACTION_MASK])], -1)
     sizes = choice_sizes(action_space)
     if not np.logical_or.reduceat(flags[view.active], sizes.cumsum() - sizes, axis=-1).all():
         raise RunError(f"its {ACTION_MASK} allows no action")
+
+
+def _copied[T](tree: T) -> T:
+    return map_tree(np.array, tree)
 
 
 class CheckedEnv(BatchWrapper):
@@ -48,7 +64,7 @@ class CheckedEnv(BatchWrapper):
 
     def __init__(self, env: BatchedEnv, name: str) -> None:
         super().__init__(env)
-        self.name, self.steps = name, 0
+        self.name, self.steps, self._open = name, 0, True
         self._layouts = {name: space_tree(group.observation_space) for name, group in env.groups.items()}
         self._masked = {
             name for name, (_, seen, done) in env.groups.items() if has_action_mask(seen, done) or has_choices(seen)
@@ -60,6 +76,7 @@ class CheckedEnv(BatchWrapper):
     def reset(self, rows: np.ndarray) -> dict[str, View]:
         try:
             views = self.env.reset(rows)
+            views = views if self.fresh_arrays else _copied(views)
             for name, view in views.items():
                 self._check_view(name, view, len(rows), ended=False)
         except Exception as error:
@@ -70,7 +87,7 @@ class CheckedEnv(BatchWrapper):
     def step(self, actions: dict[str, np.ndarray]) -> Step:
         self.steps += self.n_envs
         try:
-            step = self.env.step(actions)
+            step = self.env.step(actions) if self.fresh_arrays else _copied(self.env.step(_copied(actions)))
             for name, (view, reward, terminated, truncated) in step.outcomes.items():
                 _check_array("reward", reward, leading := view.active.shape)
                 if not terminated.shape == truncated.shape == leading:
@@ -78,7 +95,7 @@ class CheckedEnv(BatchWrapper):
                     _check_array("truncated", truncated, leading)
                 self._check_view(name, view, self.n_envs, step.done)
         except Exception as error:
-            if not all(np.isfinite(action).all() for action in actions.values()):
+            if not all(np.isfinite(action).all() for action in leaves(actions)):
                 raise RunError("The agent's actions hold NaN: training diverged. Lower learning_rate.") from error
             raise self._fault(f"at step {self.steps:,}", error) from error
         return step
@@ -86,7 +103,7 @@ class CheckedEnv(BatchWrapper):
     @override
     def states(self) -> dict[str, np.ndarray] | None:
         try:
-            states = self.env.states()
+            states = self.env.states() if self.fresh_arrays else _copied(self.env.states())
             for name, state in (states or {}).items():
                 _check_array("state", state, (self.n_envs, len(self.groups[name].agents)), state.shape[-1:])
         except Exception as error:
@@ -99,18 +116,24 @@ class CheckedEnv(BatchWrapper):
             _check_array("observation", view.observation, leading, layout.shape)
         else:
             map_tree(lambda space, array: self._check_leaf(space, array, leading), layout, view.observation)
-        if name in self._masked:
+        if name in self._masked or view.action_mask is not None:
             must_act = view.active & ~np.reshape(ended, (-1, 1))
-            check_legal_action(self.groups[name].action_space, View(view.observation, must_act))
+            check_legal_action(self.groups[name].action_space, view._replace(active=must_act))
 
     def _check_leaf(self, space: Space, array: np.ndarray, leading: tuple[int, ...]) -> None:
-        _check_array("observation", array, leading, space.shape or ())
+        _check_array("observation", array, leading, leaf_shape(space))
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             index = (array - space.start).reshape(*leading, -1)
             if ((index < 0) | (index >= choice_sizes(space))).any():
                 raise RunError(f"its observation lies outside {space}")
-        elif not isinstance(space, ARRAY_SPACES):
+        elif space.shape is None and is_text(space):
             self.text_ids.update(array.ravel().tolist())
+
+    @override
+    def close(self) -> None:
+        if self._open:
+            self._open = False
+            self.env.close()
 
     def _fault(self, when: str, error: Exception) -> RunError:
         return RunError(f"The environment {self.name} failed {when}: {explain(error)}")

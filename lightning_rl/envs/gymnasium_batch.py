@@ -1,16 +1,21 @@
 """Gymnasium environments as a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from operator import itemgetter
 from typing import override
 
 import gymnasium
 import numpy as np
 
-from lightning_rl.envs.infos import success_in
+from lightning_rl.envs.infos import OLD_GYM, Info, as_number, check_step, success_in
+from lightning_rl.envs.masks import SideMasks
 from lightning_rl.envs.protocol import Figures, Outcome, Step, View
 from lightning_rl.envs.simulators import Result, SimulatorBatch
-from lightning_rl.envs.single_agent import SOLE_GROUP, sole_group, sole_step, sole_view, with_agent_axis
-from lightning_rl.envs.spaces import space_tree, stack_observations
+from lightning_rl.envs.single_agent import SOLE_GROUP, sole_group, sole_view, with_agent_axis
+from lightning_rl.envs.spaces import ACTION_MASK, check_declared, space_tree, stack_observations
+from lightning_rl.envs.trees import map_tree
+from lightning_rl.errors import RunError
 
 
 class GymnasiumBatch(SimulatorBatch):
@@ -18,6 +23,9 @@ class GymnasiumBatch(SimulatorBatch):
         super().__init__(simulators, info_keywords)
         self.groups = sole_group(simulators[0].observation_space, simulators[0].action_space)
         self._layout = space_tree(simulators[0].observation_space)
+        self._masks = SideMasks(simulators[0].action_space)
+        has_method = simulators[0].has_wrapper_attr("action_masks") and self._masks.in_use is None
+        self._mask_methods = [simulator.get_wrapper_attr("action_masks") for simulator in simulators if has_method]
         # Most steps end nothing, and these spare them four new arrays.
         self._everyone, self._no_one = np.ones((self.n_envs, 1), bool), np.zeros((self.n_envs, 1), bool)
         self._none_done = self._no_one[:, 0]
@@ -29,34 +37,68 @@ class GymnasiumBatch(SimulatorBatch):
 
     @override
     def _reset_copy(self, row: int, seed: int) -> Result:
-        observation, info = self.simulators[row].reset(seed=seed)
-        return observation, info
+        return self._after_reset(row, self.simulators[row].reset(seed=seed))
+
+    def _after_reset(self, row: int, result: Result) -> Result:
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping | None)):
+            raise RunError(OLD_GYM)
+        check_declared(self.simulators[row].observation_space, result[0])
+        return result[0], self._with_mask(row, result[1] or {})
+
+    def _with_mask(self, row: int, info: Info) -> Info:
+        return {**(info or {}), ACTION_MASK: deepcopy(self._mask_methods[row]())} if self._mask_methods else info
 
     @override
     def _step_copies(self, rows: slice, actions: dict[str, np.ndarray]) -> list[Result]:
-        pairs = zip(self.simulators[rows], actions[SOLE_GROUP][rows, 0], strict=True)
-        results = [simulator.step(action) for simulator, action in pairs]
-        for row, result in enumerate(results if self._infos.values else (), rows.start or 0):
-            self._infos.note(row, result[4])
+        simulators, given = self.simulators[rows], actions[SOLE_GROUP]
+        each = (
+            given[rows, 0]
+            if isinstance(given, np.ndarray)
+            else [map_tree(itemgetter((row, 0)), given) for row in range(self.n_envs)[rows]]
+        )
+        results = [simulator.step(action) for simulator, action in zip(simulators, each, strict=True)]
+        check_step(results[0])
+        if self._infos.values or self._mask_methods or self._scorekeepers:
+            return [self._after_step(row, result) for row, result in enumerate(results, rows.start or 0)]
         return results
+
+    def _after_step(self, row: int, result: Result) -> Result:
+        observation, reward, terminated, truncated, info = result
+        self._infos.note(row, info or {})
+        info = self._with_mask(row, info)
+        keeper = self._scorekeepers[row] if self._scorekeepers else None
+        if keeper and terminated and not truncated and not keeper.over:
+            # A wrapper has ended the episode. Only its reset can tell whether the game goes on, as after a lost life.
+            observation, before = deepcopy(observation), (keeper.n_resets, keeper.total)
+            following = self._after_reset(row, self.simulators[row].reset())
+            if keeper.n_resets == before[0]:
+                self._next_life[row] = following
+            else:
+                keeper.total = before[1]
+        return observation, reward, terminated, truncated, info
 
     @override
     def _total_reward(self, result: Result) -> float:
-        return float(result[1])
+        return as_number(result[1])
+
+    def _mask_of(self, infos: Sequence[Info]) -> np.ndarray | None:
+        if self._masks.in_use is False and not any(infos):
+            return None
+        return self._masks.stack([info.get(ACTION_MASK) if info else None for info in infos], (len(infos), 1))
 
     @override
     def _views(self, results: Sequence[Result]) -> dict[str, View]:
-        observation = stack_observations(self._layout, [result[0] for result in results])
-        return {SOLE_GROUP: sole_view(observation, len(results))}
+        view = sole_view(stack_observations(self._layout, [result[0] for result in results]), len(results))
+        return {SOLE_GROUP: view._replace(action_mask=self._mask_of([result[-1] for result in results]))}
 
     @override
     def _step(self, results: Sequence[Result]) -> Step:
         observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
-        observation, reward = stack_observations(self._layout, observations), np.array(rewards, np.float64)
+        observation = with_agent_axis(stack_observations(self._layout, observations))
+        view, reward = View(observation, self._everyone, self._mask_of(infos)), np.array([*map(as_number, rewards)])
         if not (any(terminated) or any(truncated)):
-            view = View(with_agent_axis(observation), self._everyone)
             return Step({SOLE_GROUP: Outcome(view, reward[:, None], self._no_one, self._no_one)}, self._none_done, {})
+        ended, cut = np.array(terminated, bool), np.array(truncated, bool)
         success = np.array([success_in(info) if info else np.nan for info in infos])
-        return sole_step(
-            observation, reward, np.array(terminated, bool), np.array(truncated, bool), {"success": success}
-        )
+        outcome = Outcome(view, reward[:, None], ended[:, None], cut[:, None])
+        return Step({SOLE_GROUP: outcome}, ended | cut, {"success": success})

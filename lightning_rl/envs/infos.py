@@ -7,6 +7,10 @@ import numpy as np
 from lightning_rl.errors import RunError
 
 SUCCESS_KEYS = ("success", "is_success")
+OLD_GYM = (
+    "it follows the old Gym API. Make step return (observation, reward, terminated, truncated, info), and make "
+    "reset take seed and options and return (observation, info)"
+)
 
 type Info = Mapping[str, object]
 
@@ -17,6 +21,19 @@ def number_in(info: Info, key: str) -> float:
         return np.nan if info.get(key) is None else np.asarray(info[key], float).item()
     except TypeError, ValueError:
         raise RunError(f"its info[{key!r}] is not a number") from None
+
+
+def as_number(reward: object) -> float:
+    """An array of one entry will do."""
+    try:
+        return float(reward) if isinstance(reward, float | int) else np.asarray(reward, float).item()
+    except TypeError, ValueError:
+        raise RunError(f"its reward is {reward!r:.60}, but should be one number") from None
+
+
+def check_step(result: Sequence[object]) -> None:
+    if len(result) == 4:
+        raise RunError(OLD_GYM)
 
 
 def success_in(info: Info) -> float:

@@ -35,7 +35,9 @@ class SeparateAgents(BatchWrapper):
     @override
     def step(self, actions: dict[str, np.ndarray]) -> Step:
         joined = {
-            name: np.concatenate([actions[str(agent)] for agent in group.agents], axis=1)
+            name: map_tree(
+                lambda *seats: np.concatenate(seats, axis=1), *(actions[str(agent)] for agent in group.agents)
+            )
             for name, group in self.env.groups.items()
         }
         step = self.env.step(joined)

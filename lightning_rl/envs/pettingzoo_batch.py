@@ -1,17 +1,19 @@
 """PettingZoo parallel environments as a batch."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, override
 
 import numpy as np
 from gymnasium import Space
 from pettingzoo import ParallelEnv
 
-from lightning_rl.envs.infos import success_in
-from lightning_rl.envs.protocol import Group, Outcome, Step, View
+from lightning_rl.envs.infos import as_number, success_in
+from lightning_rl.envs.masks import SideMasks
+from lightning_rl.envs.protocol import AgentID, Group, Outcome, Step, View
 from lightning_rl.envs.simulators import Result, SimulatorBatch
-from lightning_rl.envs.spaces import blank_value, space_tree, stack_observations
-from lightning_rl.envs.trees import map_tree
+from lightning_rl.envs.spaces import ACTION_MASK, blank_value, check_declared, space_tree, stack_observations
+from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.errors import InputError
 
 
@@ -41,6 +43,7 @@ class PettingZooBatch(SimulatorBatch):
         self.groups = _group_agents(simulators[0], share_weights)
         self._layouts = {name: space_tree(group.observation_space) for name, group in self.groups.items()}
         self._blanks = map_tree(blank_value, self._layouts)
+        self._masks = {name: SideMasks(group.action_space) for name, group in self.groups.items()}
         self._seats = {
             agent: (name, index) for name, group in self.groups.items() for index, agent in enumerate(group.agents)
         }
@@ -58,23 +61,30 @@ class PettingZooBatch(SimulatorBatch):
 
     @override
     def _reset_copy(self, row: int, seed: int) -> Result:
-        observations, _ = self.simulators[row].reset(seed=seed)
-        return observations, set(self.simulators[row].agents)
+        observations, infos = (simulator := self.simulators[row]).reset(seed=seed)
+        for agent in simulator.agents:
+            check_declared(simulator.observation_space(agent), observations.get(agent))
+        return observations, set(simulator.agents), infos or {}
 
     @override
     def _step_copies(self, rows: slice, actions: dict[str, np.ndarray]) -> list[Result]:
-        return [self._step_copy(row, actions) for row in range(self.n_envs)[rows]]
+        results = [self._step_copy(row, actions) for row in range(self.n_envs)[rows]]
+        for row, result in enumerate(results if self._infos.values else (), rows.start or 0):
+            self._infos.note(row, *(info for agent, info in result[-1].items() if agent in self._seats))
+        return results
+
+    def _action_of(self, agent: AgentID, row: int, actions: dict[str, np.ndarray]) -> Tree:
+        group, seat = self._seats[agent]
+        return map_tree(itemgetter((row, seat)), actions[group])
 
     @override
     def _total_reward(self, result: Result) -> float:
-        return sum(float(reward) for agent, reward in result[2].items() if agent in self._seats)
+        return sum(as_number(reward) for agent, reward in result[2].items() if agent in self._seats)
 
     def _step_copy(self, row: int, actions: dict[str, np.ndarray]) -> Result:
         simulator = self.simulators[row]
-        moves = {agent: actions[self._seats[agent][0]][row, self._seats[agent][1]] for agent in simulator.agents}
+        moves = {agent: self._action_of(agent, row, actions) for agent in simulator.agents}
         observations, rewards, terminated, truncated, infos = simulator.step(moves)
-        if self._infos.values:
-            self._infos.note(row, *(info for agent, info in infos.items() if agent in self._seats))
         # An agent that drops out with neither flag has no future either.
         terminated = {
             agent: terminated.get(agent) or (agent not in simulator.agents and not truncated.get(agent))
@@ -96,8 +106,17 @@ class PettingZooBatch(SimulatorBatch):
             views[name] = View(
                 map_tree(lambda leaf: leaf.reshape(len(results), len(leaf) // len(results), *leaf.shape[1:]), stacked),
                 np.array([[agent in result[1] for agent in group.agents] for result in results]),
+                self._mask_of(name, results),
             )
         return views
+
+    def _mask_of(self, name: str, results: Sequence[Result]) -> np.ndarray | None:
+        agents = self.groups[name].agents
+        if self._masks[name].in_use is None:  # some of this group may not be there yet, so any agent's info decides
+            infos = (info for result in results for agent, info in result[-1].items() if agent in self._seats)
+            self._masks[name].in_use = any(ACTION_MASK in info for info in infos)
+        masks = [result[-1].get(agent, {}).get(ACTION_MASK) for result in results for agent in agents]
+        return self._masks[name].stack(masks, (len(results), len(agents)))
 
     @override
     def _step(self, results: Sequence[Result]) -> Step:
@@ -106,8 +125,8 @@ class PettingZooBatch(SimulatorBatch):
         for name, view in self._views(results).items():
             agents = self.groups[name].agents
             reward, *flags = (
-                np.array([[by_agent.get(agent, 0) for agent in agents] for by_agent in field], dtype)
-                for field, dtype in ((rewards, np.float64), (terminated, bool), (truncated, bool))
+                np.array([[convert(by_agent.get(agent, 0)) for agent in agents] for by_agent in field])
+                for field, convert in ((rewards, as_number), (terminated, bool), (truncated, bool))
             )
             outcomes[name] = Outcome(view, reward, *flags)
         done = np.array([not agents for agents in active])

@@ -29,6 +29,8 @@ class View(NamedTuple):
 
     observation: Tree
     active: np.ndarray
+    action_mask: np.ndarray | None = None
+    """[env, agent, flag], for a mask that is not part of the observation."""
 
 
 class Outcome(NamedTuple):
@@ -44,7 +46,8 @@ class Step(NamedTuple):
     """One step of all copies.
 
     `done` is [env], and marks episodes that are over for every agent. Each of the `metrics` is [env] or [env, n], and
-    is read only where `done`. A NaN there means that the episode has no such figure.
+    is read only where `done`. A NaN there means that the episode has no such figure. A `return` takes the place of the
+    sum of the rewards, and where that is NaN, the game goes on after the reset and nothing is counted yet.
     """
 
     outcomes: dict[str, Outcome]
@@ -60,13 +63,16 @@ class BatchedEnv(ABC):
     """`n_envs` copies of an environment.
 
     Nothing resets by itself, so no transition can join two episodes: the caller resets the copies that are done.
-    The caller keeps the arrays that it is given, so never write to one again.
     """
 
     n_envs: int
     groups: dict[str, Group]
     study: str | None = None
     """The import path of a `Study`, which adds the task's own figures to results and reports."""
+    fresh_arrays = False
+    """True promises never to write to an array that was returned or given, which spares a copy of each."""
+    turn_based = False
+    """Whether one agent acts at a time. Any of them may be paid on any step."""
 
     @abstractmethod
     def seed(self, seeds: np.ndarray) -> None:
@@ -97,6 +103,10 @@ class BatchedEnv(ABC):
         """What a central critic may know now, as [env, agent, n] floats for each group. No actor ever sees it."""
         return None
 
+    def statistics(self) -> list[dict[str, np.ndarray]]:
+        """Those of wrappers such as `NormalizeObservation`, pooled over the copies."""
+        return []
+
     def report(self, means: Figures) -> Figures:
         """The figures of a test, from the means over its episodes. A task may derive more, and add its baselines."""
         return means
@@ -111,6 +121,7 @@ class BatchWrapper(BatchedEnv):
     def __init__(self, env: BatchedEnv) -> None:
         self.env = env
         self.n_envs, self.groups, self.study = env.n_envs, env.groups, env.study
+        self.fresh_arrays, self.turn_based = env.fresh_arrays, env.turn_based
 
     @property
     @override
@@ -140,6 +151,10 @@ class BatchWrapper(BatchedEnv):
     @override
     def states(self) -> dict[str, np.ndarray] | None:
         return self.env.states()
+
+    @override
+    def statistics(self) -> list[dict[str, np.ndarray]]:
+        return self.env.statistics()
 
     @override
     def report(self, means: Figures) -> Figures:

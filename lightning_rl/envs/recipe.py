@@ -3,7 +3,8 @@
 import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module, metadata
@@ -15,12 +16,18 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from lightning_rl.envs.checks import CheckedEnv, explain
 from lightning_rl.envs.gymnasium_batch import GymnasiumBatch
+from lightning_rl.envs.infos import OLD_GYM
 from lightning_rl.envs.many_agents import SeparateAgents
 from lightning_rl.envs.pettingzoo_batch import PettingZooBatch
 from lightning_rl.envs.protocol import BatchedEnv
+from lightning_rl.envs.scoring import ParallelScorekeeper, keep_score, layers_of
 from lightning_rl.envs.subprocesses import SubprocessBatch
+from lightning_rl.envs.turn_based import TurnBasedBatch
 from lightning_rl.envs.vector_batch import VectorBatch
+from lightning_rl.envs.wrapper_statistics import Statistics, WrapperStatistics
 from lightning_rl.errors import InputError, missing_extra, suggestion
+
+SIMULATORS = (gymnasium.Env, pettingzoo.ParallelEnv, pettingzoo.AECEnv)
 
 type Source = EnvSpec | Callable[..., Any]
 """What makes one environment."""
@@ -37,6 +44,12 @@ class EnvRecipe:
     share_weights: bool = True
     vectorized: bool = False
     info_keywords: Sequence[str] = ()
+    given: Any = field(default=None, compare=False)
+    """An environment, or a function that makes one. `name` is then only for messages."""
+    statistics: Statistics = field(default_factory=list, compare=False)
+    """What the wrappers' running statistics start from."""
+    evaluating: bool = False
+    """Freeze those statistics, and play whole games."""
 
     def with_kwargs(self, changes: dict[str, Any]) -> EnvRecipe:
         return replace(self, kwargs=self.kwargs | changes)
@@ -63,7 +76,7 @@ class EnvRecipe:
     def _source(self) -> Iterator[Source]:
         source = None
         try:
-            yield (source := _find(self.name))
+            yield (source := _find(self.name) if self.given is None else _maker(self.given))
         except Exception as error:
             reason = explain(error)
             unexpected = re.search(r"unexpected keyword argument '(\w+)'", reason)
@@ -87,10 +100,13 @@ class EnvRecipe:
         if has_batch and not self.wrappers and time_limit is None:
             creator = creator.batch_class
         elif not (isinstance(creator, type) and issubclass(creator, BatchedEnv)):
-            simulators = [self._simulator(source) for _ in range(n_envs)]
+            with ExitStack() as made:  # those made so far are closed if one fails
+                simulators = [made.enter_context(closing(self._simulator(source))) for _ in range(n_envs)]
+                made.pop_all()
             if isinstance(simulators[0], gymnasium.Env):
                 return GymnasiumBatch(simulators, self.info_keywords)
-            return PettingZooBatch(simulators, self.share_weights, self.info_keywords)
+            kind = TurnBasedBatch if isinstance(simulators[0], pettingzoo.AECEnv) else PettingZooBatch
+            return kind(simulators, self.share_weights, self.info_keywords)
         if self.wrappers:
             raise InputError("env_wrappers wrap single environments, and this one is a batch.")
         batch = creator(n_envs, **(defaults | self.kwargs))
@@ -98,14 +114,64 @@ class EnvRecipe:
         return SeparateAgents(batch) if parallel and not self.share_weights else batch
 
     def _simulator(self, source: Source, **more: Any) -> Any:
-        if isinstance(source, EnvSpec):
+        if registered := isinstance(source, EnvSpec):
             source = partial(gymnasium.make, source, disable_env_checker=True)  # `CheckedEnv` checks every step
-        simulator = source(**(self.kwargs | more))
+        if self.given is not None and more:  # a function of the user's may take no render_mode
+            simulator = source(**self.kwargs)
+            vars(simulator.unwrapped).update(more)
+        else:
+            simulator = source(**(self.kwargs | more))
+        if not isinstance(simulator, SIMULATORS):
+            kind, old = (
+                type(simulator).__name__,
+                any(cls.__module__.startswith("gym.") for cls in type(simulator).__mro__),
+            )
+            raise InputError(OLD_GYM if old else f"{kind} is neither a Gymnasium Env nor a PettingZoo environment.")
+        n_own = len(layers_of(simulator)) * registered
+        if self.wrappers and isinstance(simulator, pettingzoo.ParallelEnv):
+            simulator = ParallelScorekeeper(simulator)
         for wrapper in map(_wrapper, self.wrappers):
             simulator = wrapper(simulator)
-        if not isinstance(simulator, gymnasium.Env | pettingzoo.ParallelEnv):
-            raise InputError(f"{type(simulator).__name__} is neither a Gymnasium Env nor a PettingZoo ParallelEnv.")
+        if not isinstance(simulator, SIMULATORS):
+            raise InputError(f"its wrappers give a {type(simulator).__name__}, which is no environment.")
+        if isinstance(simulator, gymnasium.Env):
+            keep_score(simulator, n_own)
+        self._set_wrappers(simulator)
         return simulator
+
+    def _set_wrappers(self, simulator: Any) -> None:
+        statistics = WrapperStatistics(simulator)
+        if self.statistics and len(self.statistics) == len(statistics.estimates):
+            statistics.set(self.statistics)
+            if self.evaluating:
+                statistics.freeze()
+        for layer in layers_of(simulator) if self.evaluating else ():
+            if isinstance(layer, gymnasium.wrappers.AtariPreprocessing):
+                layer.terminal_on_life_loss = False
+
+
+def recipe_for(env: object, **options: Any) -> EnvRecipe:
+    """From a name, an environment, or a function or class that makes one."""
+    if isinstance(env, str):
+        return EnvRecipe(env, **options)
+    if not isinstance(env, SIMULATORS):
+        if not callable(env):
+            raise InputError(
+                f"env must be an id, an import path, one environment or a function that makes one, "
+                f"not {type(env).__name__}. The copies are made here, by n_envs."
+            )
+        return EnvRecipe(getattr(env, "__name__", "env").strip("<>"), given=env, **options)
+    if options.get("kwargs"):
+        raise InputError("env_kwargs cannot change an environment that is already made. Give a function that makes it.")
+    try:
+        own = deepcopy(env)  # the caller's is never stepped or closed
+    except Exception as error:
+        raise InputError(f"The environment cannot be copied ({error}). Give a function that makes one.") from error
+    return EnvRecipe(getattr(getattr(env, "spec", None), "id", type(env.unwrapped).__name__), given=own, **options)
+
+
+def _maker(given: Any) -> Source:
+    return partial(deepcopy, given) if isinstance(given, SIMULATORS) else given
 
 
 def _extras() -> list[str]:
@@ -122,10 +188,12 @@ def _find(name: str) -> Source:
         return gymnasium.registry[env_id]
     if env_id in pettingzoo.parallel_registry:
         return partial(pettingzoo.make, "parallel", pettingzoo.parallel_registry[env_id])
+    if env_id in pettingzoo.aec_registry:
+        return partial(pettingzoo.make, "aec", pettingzoo.aec_registry[env_id])
     if hasattr(registrar, env_id) or re.fullmatch(r"\w+(\.\w+)+", name):
         found = _import(name)
-        return found.parallel_env if inspect.ismodule(found) else found
-    known = [*gymnasium.registry, *pettingzoo.parallel_registry]
+        return getattr(found, "parallel_env", None) or found.env if inspect.ismodule(found) else found
+    known = [*gymnasium.registry, *pettingzoo.aec_registry, *pettingzoo.parallel_registry]
     in_a_namespace = [other for other in known if other.endswith(f"/{env_id}")]
     hint = suggestion(in_a_namespace[0] if in_a_namespace else env_id, known)
     raise InputError("no such id is registered." + (hint or f" If a module registers it, write my_module:{env_id}."))

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from lightning_rl.envs.protocol import BatchedEnv, Group, Outcome, State, Step, View
+from lightning_rl.envs.spaces import space_tree
 from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.errors import InputError
 
@@ -22,6 +23,10 @@ def sole_group(observation_space: Space, action_space: Space) -> dict[str, Group
 
 def with_agent_axis(observation: Tree) -> Tree:
     return map_tree(itemgetter((slice(None), None)), observation)
+
+
+def without_agent_axis(actions: Tree) -> Tree:
+    return map_tree(itemgetter((slice(None), 0)), actions)
 
 
 def sole_view(observation: Tree, n_envs: int) -> View:
@@ -67,7 +72,7 @@ class SingleAgentBatch(BatchedEnv):
 
     @override
     def step(self, actions: dict[str, np.ndarray]) -> Step:
-        return sole_step(*self.advance(actions[SOLE_GROUP][:, 0]))
+        return sole_step(*self.advance(without_agent_axis(actions[SOLE_GROUP])))
 
     @override
     def state_dict(self) -> State:
@@ -100,7 +105,9 @@ class BatchOfOne(gymnasium.Env):
     def step(self, action: Tree) -> tuple[Tree, float, bool, bool, dict]:
         if isinstance(self.action_space, spaces.Discrete) and action not in self.action_space:
             raise InputError(f"{action!r} is not an action of {self.action_space}.")
-        observation, reward, terminated, truncated, metrics = self.batch.advance(np.array([action]))
+        observation, reward, terminated, truncated, metrics = self.batch.advance(
+            map_tree(lambda _, part: np.array([part]), space_tree(self.action_space), action)
+        )
         info = {name: value[0].tolist() for name, value in metrics.items()} if terminated[0] or truncated[0] else {}
         return _only(observation), float(reward[0]), bool(terminated[0]), bool(truncated[0]), info
 

@@ -1,11 +1,13 @@
 """How values of Gymnasium spaces are laid out in arrays."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from gymnasium.vector.utils import batch_space, iterate
 
 from lightning_rl.envs.text import has_choices, is_text, text_ids
 from lightning_rl.envs.trees import Tree, leaves, map_tree
@@ -13,6 +15,7 @@ from lightning_rl.errors import InputError, RunError
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 ACTION_MASK = "action_mask"
+MAX_SEQUENCE = 64
 
 
 def space_tree(space: Space) -> Tree:
@@ -21,12 +24,25 @@ def space_tree(space: Space) -> Tree:
         return {key: space_tree(subspace) for key, subspace in space.spaces.items()}
     if isinstance(space, spaces.Tuple):
         return tuple(space_tree(subspace) for subspace in space.spaces)
-    if not isinstance(space, ARRAY_SPACES) and not is_text(space):
+    if isinstance(space, ARRAY_SPACES):
+        return None if 0 in (space.shape or ()) else space  # an empty part holds nothing to read
+    if not is_text(space) and not (isinstance(space, spaces.Sequence) and space.feature_space.is_np_flattenable):
         raise InputError(
             f"{type(space).__name__} observations are not supported. "
-            "Use Box, Discrete, MultiDiscrete, MultiBinary, Text, or a Dict or Tuple of them."
+            "Use Box, Discrete, MultiDiscrete, MultiBinary, Text, a Sequence of one of them, or a Dict or Tuple of all."
         )
     return space
+
+
+def is_vector_sequence(space: Space) -> bool:
+    return isinstance(space, spaces.Sequence) and not is_text(space)
+
+
+def leaf_shape(space: Space) -> tuple[int, ...]:
+    """Of one value in an array. A text is one id, and a sequence has a row for each place, with a flag first."""
+    if isinstance(space, spaces.Sequence) and not is_text(space):
+        return getattr(space, "max_length", MAX_SEQUENCE), 1 + spaces.flatdim(space.feature_space)
+    return space.shape or ()
 
 
 @cache
@@ -44,29 +60,69 @@ def stack_observations(layout: Tree, observations: Sequence[Any]) -> Tree:
 
 
 def _stack_leaf(space: Space, *values: Any) -> np.ndarray:
-    if space.shape is None:  # text, which is quicker to tell by this than by its class
-        return np.array(text_ids(space, values))
+    if space.shape is None:  # which is quicker to tell than its class
+        return np.array(text_ids(space, values)) if is_text(space) else _stack_sequences(space, values)  # type: ignore[arg-type]
     try:
         given = np.array(values)
     except ValueError:
-        odd = next((np.shape(value) for value in values if np.shape(value) != space.shape), None)
-        raise RunError(f"its observation has shape {odd}, but should have shape {space.shape}") from None
-    if given.dtype is (dtype := storage_dtype(space.dtype)):
+        each = [_with_shape(np.asarray(value)[None], space)[0] for value in values]
+        if odd := [value.shape for value in each if value.shape != space.shape]:
+            raise RunError(f"its observation has shape {odd[0]}, but should have shape {space.shape}") from None
+        given = np.array(each)
+    if given.dtype is (dtype := storage_dtype(space.dtype)) and given.shape[1:] == space.shape:
         return given
+    if given.dtype.kind not in "biuf":
+        keys = f", with the keys {', '.join(map(str, values[0]))}" if isinstance(values[0], dict) else ""
+        raise RunError(f"its observation is a {type(values[0]).__name__}{keys}, but its space is {space}")
     if given.dtype.kind == "f" and dtype.kind != "f" and not (given == given.round()).all():
         raise RunError(f"its observation holds NaN or fractions, but {space} holds whole numbers")
-    return given.astype(dtype, copy=False)
+    if dtype.kind != "f" and given.dtype is not dtype and not np.array_equal(narrow := given.astype(dtype), given):
+        raise RunError(
+            f"its observation holds {given[narrow != given][0]}, which does not fit its space's {space.dtype}"
+        )
+    return _with_shape(given.astype(dtype, copy=False), space)
 
 
-def blank_value(space: Space) -> Any:
+def _with_shape(values: np.ndarray, space: Space) -> np.ndarray:
+    """Axes of length 1 may be missing or spare, as in a bare number for a Box of one entry."""
+    given, wanted = values.shape[1:], space.shape or ()
+    if given == wanted:
+        return values
+    alike = [size for size in given if size != 1] == [size for size in wanted if size != 1]
+    return values.reshape(len(values), *wanted) if alike else values  # which the environment's checks then refuse
+
+
+def _stack_sequences(space: spaces.Sequence, values: Sequence[Tree]) -> np.ndarray:
+    padded = np.zeros((len(values), *leaf_shape(space)), np.float32)
+    for rows, value in zip(padded, values, strict=True):
+        stacked = space.stack and not (isinstance(value, tuple) and not value)
+        items = list(iterate(batch_space(space.feature_space, 1), value) if stacked else value)
+        if len(items) > len(rows):
+            raise RunError(
+                f"its Sequence holds {len(items)} items, and the limit is {len(rows)}. Set the space's max_length"
+            )
+        for row, item in zip(rows, items, strict=False):
+            row[0], row[1:] = 1, spaces.flatten(space.feature_space, item)
+    return padded
+
+
+def check_declared(space: Space, observation: Tree) -> None:
+    """A mask that the space does not declare would be dropped without a word."""
+    if isinstance(observation, dict) and ACTION_MASK in observation and ACTION_MASK not in getattr(space, "spaces", ()):
+        raise RunError(f"its observation has the key {ACTION_MASK}, which its observation_space does not declare")
+
+
+def blank_value(space: Space) -> Tree:
     """What an absent agent observes at a leaf."""
-    if is_text(space):
-        return "" if isinstance(space, spaces.Text) else ()
-    return np.zeros(space.shape or ()) + getattr(space, "start", 0)
+    if space.shape is None:
+        return () if isinstance(space, spaces.Sequence) else ""
+    return (np.zeros(space.shape) + getattr(space, "start", 0)).astype(storage_dtype(space.dtype))
 
 
 def choice_sizes(space: Space) -> np.ndarray:
-    """The number of values of each entry of a Discrete or MultiDiscrete space, flat."""
+    """The number of values of each entry of a Discrete, MultiDiscrete or MultiBinary space, flat."""
+    if isinstance(space, spaces.MultiBinary):
+        return np.full(math.prod(space.shape), 2)
     assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
     return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(np.int64)
 

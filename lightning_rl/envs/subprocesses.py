@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import random
 import signal
 import sys
@@ -11,6 +12,7 @@ from itertools import chain
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from multiprocessing.util import Finalize
+from operator import itemgetter
 from typing import Any, override
 
 import cloudpickle
@@ -20,6 +22,7 @@ from lightning_rl.envs.checks import explain
 from lightning_rl.envs.protocol import BatchedEnv, CannotRestore, Figures, State, Step, View
 from lightning_rl.envs.text import text_id, texts_after
 from lightning_rl.envs.trees import Tree, map_tree
+from lightning_rl.envs.wrapper_statistics import Statistics, pooled
 from lightning_rl.errors import RunError
 
 
@@ -41,12 +44,18 @@ def _serve(pipe: Connection, pickled_maker: bytes, n_envs: int, variables: dict[
                 if method == "seed":  # for simulators that draw from the global generators
                     random.seed(int(arguments[0][0]))
                     np.random.seed(arguments[0][0] % 2**32)  # noqa: NPY002
-                reply = (env.groups, env.study) if method == "describe" else getattr(env, method)(*arguments)
+                reply = (
+                    (env.groups, env.study, env.turn_based)
+                    if method == "describe"
+                    else getattr(env, method)(*arguments)
+                )
             except Exception as error:
                 reply = error if isinstance(error, CannotRestore) else RunError(explain(error))
             new_texts = texts_after(n_texts_sent)
             n_texts_sent += len(new_texts)
-            pipe.send((reply, new_texts))
+            pipe.send_bytes(
+                cloudpickle.dumps((reply, new_texts)) if method == "describe" else pickle.dumps((reply, new_texts))
+            )
     if env:
         env.close()
 
@@ -57,6 +66,8 @@ def _concatenate(parts: list[Tree]) -> Tree:
 
 class SubprocessBatch(BatchedEnv):
     """Each worker holds a share of the copies, made by `make(n_envs)`."""
+
+    fresh_arrays = True
 
     def __init__(self, make: Callable[[int], BatchedEnv], n_envs: int, n_workers: int) -> None:
         self.n_envs = n_envs
@@ -82,7 +93,7 @@ class SubprocessBatch(BatchedEnv):
             far_end.close()
             self._pipes.append(pipe)
             processes.append(process)
-        self.groups, self.study = self._ask("describe", [()] * len(self._shares))[0]
+        self.groups, self.study, self.turn_based = self._ask("describe", [()] * len(self._shares))[0]
 
     def _ask(self, method: str, arguments: Iterable[tuple[Any, ...] | None]) -> list[Any]:
         """Call a method in each worker whose arguments are not None."""
@@ -111,7 +122,7 @@ class SubprocessBatch(BatchedEnv):
 
     @override
     def step(self, actions: dict[str, np.ndarray]) -> Step:
-        steps = self._ask("step", [({name: actions[name][share] for name in actions},) for share in self._shares])
+        steps = self._ask("step", [(map_tree(itemgetter(share), actions),) for share in self._shares])
         # A worker in which no episode ended may leave its metrics out.
         examples = {name: values[0] for step in steps for name, values in step.metrics.items()}
         for step in steps:
@@ -130,6 +141,10 @@ class SubprocessBatch(BatchedEnv):
     @override
     def states(self) -> dict[str, np.ndarray] | None:
         return _concatenate(self._ask("states", [()] * len(self._shares)))
+
+    @override
+    def statistics(self) -> Statistics:
+        return pooled(self._ask("statistics", [()] * len(self._shares)))
 
     @override
     def report(self, means: Figures) -> Figures:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any, override
 
+import numpy as np
 from gymnasium import Space, spaces
 
 from lightning_rl.errors import RunError
@@ -35,9 +36,14 @@ def choice_game_space() -> spaces.Dict:
     return spaces.Dict({"text": AnyText(), CHOICES: spaces.Sequence(AnyText())})
 
 
+def _is_sentence(space: Space) -> bool:
+    """Such as Text, or MiniGrid's MissionSpace."""
+    return space.dtype is not None and space.dtype.kind == "U"
+
+
 def is_text(space: Space) -> bool:
     """Whether a space holds a sentence, or a sequence of them."""
-    return isinstance(space.feature_space if isinstance(space, spaces.Sequence) else space, spaces.Text)
+    return _is_sentence(space.feature_space if isinstance(space, spaces.Sequence) else space)
 
 
 def has_choices(observation_space: Space) -> bool:
@@ -63,8 +69,8 @@ def text_ids(space: Space, values: Iterable[Any]) -> list[int]:
     """The ids of values of a text space."""
     ids = []
     for value in values:
-        if isinstance(space, spaces.Text) != isinstance(value, str) or not isinstance(value, str | tuple | list):
-            wanted = "a str" if isinstance(space, spaces.Text) else "a tuple of str"
+        if _is_sentence(space) != isinstance(value, str) or not isinstance(value, str | tuple | list):
+            wanted = "a str" if _is_sentence(space) else "a tuple of str"
             raise RunError(f"its observation holds a {type(value).__name__} where it should hold {wanted}")
         ids.append(text_id(value if isinstance(value, str) else tuple(value)))
     return ids
@@ -77,3 +83,15 @@ def texts_of(ids: Iterable[int]) -> list[Any]:
 def texts_after(count: int) -> list[Text]:
     """The texts that this process has met, less the first so many."""
     return _in_order[count:]
+
+
+def ids_in(state: object, known: set[int]) -> list[int]:
+    """The known ids that any array of a nested state holds."""
+    if not known:
+        return []
+    if isinstance(state, dict | list | tuple):
+        return sorted(
+            set().union(*(ids_in(part, known) for part in (state.values() if isinstance(state, dict) else state)))
+        )
+    holds_ids = isinstance(state, np.ndarray) and state.dtype == np.int64
+    return sorted(known.intersection(np.unique(np.asarray(state)).tolist())) if holds_ids else []

@@ -10,9 +10,10 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from lightning_rl.envs.infos import InfoNumbers
+from lightning_rl.envs.masks import SideMasks
 from lightning_rl.envs.protocol import BatchedEnv, CannotRestore, Outcome, State, Step, View
-from lightning_rl.envs.single_agent import SOLE_GROUP, sole_group, with_agent_axis
-from lightning_rl.envs.spaces import space_tree, storage_dtype
+from lightning_rl.envs.single_agent import SOLE_GROUP, sole_group, with_agent_axis, without_agent_axis
+from lightning_rl.envs.spaces import ACTION_MASK, space_tree, storage_dtype
 from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.errors import InputError
 
@@ -30,6 +31,7 @@ class VectorBatch(BatchedEnv):
         self.groups = sole_group(env.single_observation_space, env.single_action_space)
         self._layout = space_tree(env.single_observation_space)
         self._observation: Tree = None
+        self._masks = SideMasks(env.single_action_space)
         self._infos = InfoNumbers(info_keywords, self.n_envs)
         self._seed, self._lengths = 0, np.zeros(self.n_envs, np.int64)
 
@@ -41,28 +43,33 @@ class VectorBatch(BatchedEnv):
     def reset(self, rows: np.ndarray) -> dict[str, View]:
         first = self._observation is None
         if first:
-            self._keep(self.env.reset(seed=self._seed)[0])
+            self._keep(*self.env.reset(seed=self._seed))
         self._infos.forget(rows)
         self._lengths[rows] = 0 if first else -1
         observation = map_tree(lambda leaf: leaf[rows], self._observation)
-        return {SOLE_GROUP: View(observation, np.full((len(rows), 1), first))}
+        return {
+            SOLE_GROUP: View(
+                observation, np.full((len(rows), 1), first), None if self._mask is None else self._mask[rows]
+            )
+        }
 
     @override
     def step(self, actions: dict[str, np.ndarray]) -> Step:
-        observation, reward, terminated, truncated, infos = self.env.step(actions[SOLE_GROUP][:, 0])
+        observation, reward, terminated, truncated, infos = self.env.step(without_agent_axis(actions[SOLE_GROUP]))
         for key in self._infos.values.keys() & infos.keys():
             np.copyto(self._infos.values[key], infos[key], where=infos.get(f"_{key}", True))
-        self._keep(observation)
+        self._keep(observation, infos)
         self._lengths += 1
         feedback = with_agent_axis(
             (np.array(reward, np.float64), np.array(terminated, bool), np.array(truncated, bool))
         )
-        outcome = Outcome(View(self._observation, np.ones((self.n_envs, 1), bool)), *feedback)
+        outcome = Outcome(View(self._observation, np.ones((self.n_envs, 1), bool), self._mask), *feedback)
         return Step(
             {SOLE_GROUP: outcome}, terminated | truncated, {"length": self._lengths.copy()} | self._infos.snapshot()
         )
 
-    def _keep(self, observation: Tree) -> None:
+    def _keep(self, observation: Tree, infos: dict) -> None:
+        self._mask = self._masks.stack(infos.get(ACTION_MASK, [None] * self.n_envs), (self.n_envs, 1))
         copied = map_tree(lambda space, leaf: np.array(leaf, storage_dtype(space.dtype)), self._layout, observation)
         self._observation = with_agent_axis(copied)
 

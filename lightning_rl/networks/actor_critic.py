@@ -95,7 +95,8 @@ class ActorCritic(Policy):
         features, losses = self.batch_features(batch)
         outputs = self.actor(features).float()
         scores, losses = self.scores(outputs, batch.observation), losses | self.choice_losses(outputs, batch)
-        return self.head(*map_tree(lambda leaf: leaf.view(*batch.start.shape, -1), scores)), features, losses
+        distribution = self.head(*map_tree(lambda leaf: leaf.view(*batch.start.shape, -1), scores))
+        return self.restrict(distribution, batch.action_mask), features, losses
 
     def evaluate(self, batch: Batch) -> Prediction:
         distribution, features, losses = self.decide(batch)

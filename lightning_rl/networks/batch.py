@@ -28,6 +28,9 @@ class Batch(NamedTuple):
     state: Tensor | None = None
     """What a central critic knows before the step, as a vector for each agent. No actor may read it."""
     next_state: Tensor | None = None
+    action_mask: Tensor | None = None
+    """The legal actions, if the environment gives them beside the observation."""
+    next_action_mask: Tensor | None = None
 
 
 def as_rows(leaf: Tensor) -> Tensor:

@@ -13,6 +13,8 @@ from typing import Literal, NamedTuple, cast
 import numpy as np
 from gymnasium import Space, spaces
 
+HUGE, HUGE_SYMMETRIC = 1e6, 1e4
+
 
 class Reading(NamedTuple):
     """Of one array of an observation."""
@@ -24,6 +26,8 @@ class Reading(NamedTuple):
     offset: float = 0.0
     scale: float = 1.0
     """An image enters as (pixel - offset) / scale."""
+    by_channel: bool = False
+    """Whether the normaliser standardises each channel of an image, and not each entry."""
 
 
 class ActionScale(NamedTuple):
@@ -55,18 +59,24 @@ def default_reading(space: Space) -> Reading:
     last = len(shape) > 2 and (shape[-3] == shape[-2] if shape[-2] in (shape[-3], shape[-1]) else shape[-1] < shape[-3])
     low, high = float(space.low.min()), float(space.high.max())
     if 0 < high - low < 2**16:
-        return Reading("image", False, last, low, high - low)
+        # Bounds say little: a map of a few codes is often declared as bytes, and would enter as nearly black.
+        return Reading("image", True, last, low, high - low, by_channel=True)
     return Reading("image", True, last)  # such bounds only say "any number"
 
 
 def default_action_scale(space: spaces.Box) -> ActionScale:
-    """Each bounded entry spans [-1, 1], so that a policy explores a Box of any size or place."""
+    """Each entry with real bounds spans [-1, 1], so that a policy explores a Box of any size or place.
+
+    A huge bound of a range that reaches to about zero only says "any number". Such an entry is in its own units.
+    """
     low, high = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
-    # Bounds such as the largest float only say "any number".
-    low, high = np.where(low > -1e9, low, np.nan), np.where(high < 1e9, high, np.nan)
-    bounded = np.isfinite(high - low)
-    centre = np.where(bounded, (high + low) / 2, np.fmin(np.fmax(0.0, low + 1), high - 1))
-    return ActionScale(centre.tolist(), np.where(bounded, (high - low) / 2, 1.0).tolist())
+    huge = np.where(low == -high, HUGE_SYMMETRIC, HUGE)
+    no_low, no_high = (
+        (bound >= 1e9) | ((bound >= huge) & (other < HUGE / 1000)) for bound, other in ((-low, -high), (high, low))
+    )
+    low, high = np.where(no_low, np.nan, low), np.where(no_high, np.nan, high)
+    centre = np.where(no_low | no_high, np.fmin(np.fmax(0.0, low + 1), high - 1), (high + low) / 2)
+    return ActionScale(centre.tolist(), np.where(no_low | no_high, 1.0, (high - low) / 2).tolist())
 
 
 DEFAULT_RULES = Rules(default_reading, default_action_scale)

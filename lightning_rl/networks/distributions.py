@@ -2,8 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import override
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -108,6 +110,37 @@ class Gaussian(Distribution):
     @override
     def entropy(self) -> Tensor:
         return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(-1).expand(self.mean.shape[:-1])
+
+
+class Joint(Distribution):
+    """Independent parts of a Tuple or Dict action. A sample holds their entries side by side, as floats."""
+
+    def __init__(self, parts: Sequence[Distribution], sizes: Sequence[int]) -> None:
+        self.parts, self.sizes = parts, sizes
+
+    def _joined(self, actions: Iterable[Tensor]) -> Tensor:
+        pairs = zip(self.parts, actions, strict=True)
+        return torch.cat([(each[..., None] if type(part) is Categorical else each).float() for part, each in pairs], -1)
+
+    @override
+    def sample(self, noise: Noise) -> Tensor:
+        return self._joined(part.sample(noise) for part in self.parts)
+
+    @override
+    def mode(self) -> Tensor:
+        return self._joined(part.mode() for part in self.parts)
+
+    @override
+    def log_prob(self, action: Tensor) -> Tensor:
+        log_probs = []
+        for part, own in zip(self.parts, action.split(list(self.sizes), -1), strict=True):
+            own = own.long() if isinstance(part, Categorical) else own
+            log_probs.append(part.log_prob(own[..., 0] if type(part) is Categorical else own))
+        return torch.stack(log_probs).sum(0)
+
+    @override
+    def entropy(self) -> Tensor:
+        return torch.stack([part.entropy() for part in self.parts]).sum(0)
 
 
 class SquashedGaussian(Choice):

@@ -10,12 +10,13 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from lightning_rl.envs.spaces import choice_sizes, space_tree
+from lightning_rl.envs.spaces import choice_sizes, is_vector_sequence, leaf_shape, space_tree
 from lightning_rl.envs.text import CHOICES, has_choices, is_text, texts_of
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import check_count
 from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.conventions import Reading, reading_of
+from lightning_rl.networks.sequences import SequenceEncoder
 from lightning_rl.networks.text import TextOptions
 
 
@@ -72,6 +73,8 @@ def _leaf(layout: Tree, place: int, observation: Tree) -> Tensor:
 
 
 def _leaf_encoder(space: Space, image_features: int) -> Encoder:
+    if is_vector_sequence(space):
+        return cast(Encoder, SequenceEncoder(leaf_shape(space)[1] - 1))
     reading = reading_of(space)
     if reading.encoder == "one_hot":
         return _OneHot(cast(spaces.MultiDiscrete, space))

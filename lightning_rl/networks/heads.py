@@ -1,8 +1,8 @@
 """Action heads: from a network's outputs to a distribution, and from its samples to what the environment takes."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, override
+from collections.abc import Iterator, Sequence
+from typing import Any, cast, override
 
 import numpy as np
 import torch
@@ -10,9 +10,18 @@ from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from lightning_rl.envs.spaces import choice_sizes
+from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import InputError, check_count
 from lightning_rl.networks.conventions import action_scale_of
-from lightning_rl.networks.distributions import FORBIDDEN, Categorical, Distribution, Gaussian, MultiCategorical, forbid
+from lightning_rl.networks.distributions import (
+    FORBIDDEN,
+    Categorical,
+    Distribution,
+    Gaussian,
+    Joint,
+    MultiCategorical,
+    forbid,
+)
 from lightning_rl.networks.noise import Noise
 
 MAX_SURPRISE = 7.0
@@ -29,9 +38,13 @@ class Head(nn.Module):
         """From [..., n_outputs] outputs, and the flags of an action mask if there is one."""
         raise NotImplementedError
 
-    def for_env(self, action: np.ndarray) -> np.ndarray:
+    def for_env(self, action: np.ndarray) -> Tree:
         """Members of the action space, from [row, agent, ...] samples."""
         raise NotImplementedError
+
+    def restrict(self, distribution: Distribution, legal: Tensor) -> Distribution:
+        """Without the actions that a mask beside the observation forbids."""
+        raise InputError(f"{type(self).__name__} must define restrict, since this environment masks its actions.")
 
     def as_vector(self, action: Tensor) -> Tensor:
         """A sample as the [..., n_outputs] floats that a critic reads: one-hot, or clipped as the environment's is."""
@@ -53,8 +66,11 @@ def make_head(space: Space, log_std_init: float = 0.0, factors: Sequence[int] | 
         return _MultiDiscreteHead(spaces.MultiDiscrete(np.full(space.shape, 2), dtype=space.dtype))  # type: ignore[arg-type]
     if isinstance(space, spaces.Box):
         return GaussianHead(space, log_std_init)
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return _JointHead(space, log_std_init)
     raise InputError(
-        f"{type(space).__name__} actions are not supported. Use Discrete, MultiDiscrete, MultiBinary or Box."
+        f"{type(space).__name__} actions are not supported. "
+        "Use Discrete, MultiDiscrete, MultiBinary, Box, or a Dict or Tuple of them."
     )
 
 
@@ -80,6 +96,10 @@ class _DiscreteHead(_CategoricalHead):
     @override
     def forward(self, outputs: Tensor, legal: Tensor | None) -> Distribution:
         return Categorical(forbid(outputs, legal))
+
+    @override
+    def restrict(self, distribution: Distribution, legal: Tensor) -> Distribution:
+        return Categorical(forbid(cast(Categorical, distribution).logits, legal))
 
     @override
     def for_env(self, action: np.ndarray) -> np.ndarray:
@@ -112,6 +132,10 @@ class _MultiDiscreteHead(_CategoricalHead):
         return MultiCategorical(forbid(logits, self.exists))
 
     @override
+    def restrict(self, distribution: Distribution, legal: Tensor) -> Distribution:
+        return self(self._flat(cast(Categorical, distribution).logits), legal)
+
+    @override
     def for_env(self, action: np.ndarray) -> np.ndarray:
         return (action.reshape(*action.shape[:-1], *self.space.shape) + self.space.start).astype(self.space.dtype)
 
@@ -134,6 +158,10 @@ class _FactoredHead(_MultiDiscreteHead):
             raise InputError(f"action_factors {sizes} need Discrete({math.prod(sizes)}) actions, not {space}.")
         super().__init__(spaces.MultiDiscrete(sizes))
         self.whole, self.place_values = space, np.cumprod([1, *sizes[:-1]])
+
+    @override
+    def restrict(self, distribution: Distribution, legal: Tensor) -> Distribution:
+        raise InputError("action_factors cannot be combined with an action mask.")
 
     @override
     def for_env(self, action: np.ndarray) -> np.ndarray:
@@ -182,3 +210,56 @@ class GaussianHead(BoxHead):
         action = distribution.sample(Noise())
         excess = action - self.as_vector(action).detach()
         return action - excess.detach(), excess.square().sum(-1)
+
+
+class _JointHead(Head):
+    """A head for each part of a Tuple or Dict action, to any depth."""
+
+    def __init__(self, space: spaces.Dict | spaces.Tuple, log_std_init: float) -> None:
+        super().__init__()
+        self.layout = _parts_of(space)
+        self._spaces = [part for part in leaves(self.layout) if 0 not in (part.shape or ())]
+        if not self._spaces:
+            raise InputError(f"{space} holds no action.")
+        self._heads = [make_head(part, log_std_init) for part in self._spaces]
+        self.heads = nn.ModuleList(self._heads)
+        self._widths, self._sizes = (
+            [head.n_outputs for head in self._heads],
+            [math.prod(part.shape) for part in self._spaces],
+        )
+        self.n_outputs = sum(self._widths)
+
+    @override
+    def forward(self, outputs: Tensor, legal: Tensor | None) -> Distribution:
+        pairs = zip(self._heads, outputs.split(self._widths, -1), strict=True)
+        return Joint([head(own, None) for head, own in pairs], self._sizes)
+
+    def _samples(self, action: Tensor) -> Iterator[tuple[Head, Tensor]]:
+        for head, own in zip(self._heads, action.split(self._sizes, -1), strict=True):
+            own = own if isinstance(head, BoxHead) else own.long()
+            yield head, own[..., 0] if isinstance(head, _DiscreteHead) else own
+
+    @override
+    def for_env(self, action: np.ndarray) -> Tree:
+        parts = (head.for_env(own.numpy()) for head, own in self._samples(torch.from_numpy(action)))
+
+        def value(space: Space) -> np.ndarray:
+            shape = space.shape or ()
+            return np.zeros((*action.shape[:-1], *shape), space.dtype) if 0 in shape else next(parts)
+
+        return map_tree(value, self.layout)
+
+    @override
+    def as_vector(self, action: Tensor) -> Tensor:
+        return torch.cat([head.as_vector(own) for head, own in self._samples(action)], -1)
+
+    @override
+    def relax(self, distribution: Joint) -> tuple[Tensor, Tensor]:
+        relaxed = [head.relax(part) for head, part in zip(self._heads, distribution.parts, strict=True)]
+        return torch.cat([vector for vector, _ in relaxed], -1), torch.stack([excess for _, excess in relaxed]).sum(0)
+
+
+def _parts_of(space: Space) -> Tree:
+    if isinstance(space, spaces.Dict):
+        return {key: _parts_of(part) for key, part in space.spaces.items()}
+    return tuple(map(_parts_of, space.spaces)) if isinstance(space, spaces.Tuple) else space

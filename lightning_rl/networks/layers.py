@@ -14,6 +14,7 @@ from lightning_rl.errors import check_choice, check_count
 LARGE_PRODUCT = 6_000_000
 """Multiplications, from which oneDNN's kernels pay for their set-up."""
 LARGE_TANH = 12_000
+MAX_WIDTH = 32_768
 
 
 class Linear(nn.Linear):
@@ -52,7 +53,7 @@ def mlp(n_in: int, hidden: Sequence[int], n_out: int, activation: Activation, ou
     Given `out_gain`, it starts orthogonal with its output scaled by that gain, as suits policy gradients
     (Andrychowicz et al. 2021). Otherwise it starts as torch does.
     """
-    widths = [n_in, *(check_count("Each width in net_arch", width) for width in hidden), n_out]
+    widths = [n_in, *(check_count("Each width in net_arch", width, high=MAX_WIDTH) for width in hidden), n_out]
     nonlinearity = ACTIVATIONS[check_choice("activation", activation, ACTIVATIONS)]
     linears = [Linear(*pair) for pair in pairwise(widths)]
     if out_gain is not None:

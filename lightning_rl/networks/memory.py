@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.errors import check_choice, check_count
+from lightning_rl.networks.layers import MAX_WIDTH
 
 MemoryKind = Literal["gru", "lstm"]
 
@@ -82,5 +83,5 @@ class RecurrentMemory(Memory):
 
 
 def make_memory(given: MemoryKind | Callable[[int, int], Memory], n_inputs: int, size: int) -> Memory:
-    size = check_count("memory_size", size)
+    size = check_count("memory_size", size, high=MAX_WIDTH)
     return RecurrentMemory(n_inputs, size, given) if isinstance(given, str) else given(n_inputs, size)

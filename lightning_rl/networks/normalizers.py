@@ -9,14 +9,15 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from lightning_rl.envs.spaces import space_tree
+from lightning_rl.envs.spaces import is_vector_sequence, leaf_shape, space_tree
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.networks.batch import Batch
-from lightning_rl.networks.conventions import reading_of
+from lightning_rl.networks.conventions import Reading, reading_of
 from lightning_rl.networks.observers import Observer, Peers
 
 type SumOverRanks = Callable[[Tensor], Tensor]
 CLIP = 10.0
+IMAGES_PER_UPDATE = 32
 
 
 class RunningMoments(nn.Module):
@@ -57,8 +58,44 @@ class RunningMoments(nn.Module):
         return ((values.float() - self.mean) * self.scale).clamp(-CLIP, CLIP)
 
 
+class ChannelMoments(RunningMoments):
+    """Standardises each channel of an image, and gives it back in the units that the encoder divides by."""
+
+    def __init__(self, shape: tuple[int, ...], reading: Reading) -> None:
+        self.sides = (-3, -2) if reading.channels_last else (-2, -1)
+        super().__init__(tuple(1 if axis - len(shape) in self.sides else size for axis, size in enumerate(shape)))
+        self.offset, self.span = reading.offset, reading.scale
+        self.mean.fill_(self.offset)
+        self.variance.fill_(self.span**2)
+        self._update_scale()
+
+    @override
+    def update(self, values: Tensor, valid: Tensor | None, sum_over_ranks: SumOverRanks) -> None:
+        images = values.flatten(0, 2) if valid is None else values[valid]
+        images = images[:: max(len(images) // IMAGES_PER_UPDATE, 1)]
+        pixels = images.movedim(self.sides, (1, 2))
+        super().update(pixels.reshape(*pixels.shape[:3], *self.mean.shape), None, sum_over_ranks)
+
+    @override
+    def forward(self, values: Tensor) -> Tensor:
+        return super().forward(values) * self.span + self.offset
+
+
+class ItemMoments(RunningMoments):
+    """Standardises the items of a padded sequence."""
+
+    @override
+    def update(self, values: Tensor, valid: Tensor | None, sum_over_ranks: SumOverRanks) -> None:
+        present = values[..., 0] > 0
+        super().update(values[..., 1:], present if valid is None else present & valid[..., None], sum_over_ranks)
+
+    @override
+    def forward(self, values: Tensor) -> Tensor:
+        return torch.cat([values[..., :1], super().forward(values[..., 1:])], dim=-1)
+
+
 class ObservationNormalizer(Observer):
-    """Standardises each entry of the Box parts of an observation. Bounded images are scaled by their bounds instead."""
+    """Standardises each entry of the Box parts of an observation. In an image it takes each channel as a whole."""
 
     def __init__(self, observation_space: Space) -> None:
         super().__init__()
@@ -68,9 +105,14 @@ class ObservationNormalizer(Observer):
 
     def _add_moments(self, space: Space) -> int:
         """The index of the leaf's statistics, or -1 if it needs none."""
-        if not isinstance(space, spaces.Box) or not reading_of(space).standardized:
+        if is_vector_sequence(space):
+            self.moments.append(ItemMoments((leaf_shape(space)[1] - 1,)))
+        elif isinstance(space, spaces.Box) and (reading := reading_of(space)).standardized:
+            self.moments.append(
+                ChannelMoments(space.shape, reading) if reading.by_channel else RunningMoments(space.shape)
+            )
+        else:
             return -1
-        self.moments.append(RunningMoments(space.shape))
         return len(self.moments) - 1
 
     @override

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypedDict, override
+from typing import TypedDict, cast, override
 
 import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from lightning_rl.envs.spaces import ACTION_MASK, has_action_mask
+from lightning_rl.envs.spaces import ACTION_MASK, has_action_mask, space_tree
 from lightning_rl.envs.text import CHOICES, has_choices
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import InputError
 from lightning_rl.functional import masked_mean
 from lightning_rl.networks.batch import Batch, as_rows
-from lightning_rl.networks.distributions import Choice, forbid
+from lightning_rl.networks.distributions import ActionValues, Choice, Distribution, forbid
 from lightning_rl.networks.encoders import Encoder, SpaceEncoder
 from lightning_rl.networks.heads import Head
 from lightning_rl.networks.layers import Activation
@@ -59,6 +59,8 @@ class Policy(nn.Module):
         super().__init__()
         self.masked, self.chooses = has_action_mask(observation_space, action_space), has_choices(observation_space)
         self.text = text or TextOptions()
+        if not any(True for _ in leaves(space_tree(observation_space))):
+            raise InputError(f"{observation_space} holds nothing to observe.")
         normalizer = ObservationNormalizer(observation_space)
         wanted = encoder is None if normalize_observations is None else normalize_observations
         self.normalizer = normalizer if wanted and normalizer.moments else None
@@ -70,6 +72,15 @@ class Policy(nn.Module):
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Choice, Tensor | None]:
         """One step for [row, ...] agents: how each would choose, and its next memory."""
         raise NotImplementedError
+
+    def restrict[ChoiceT: Choice](self, choice: ChoiceT, legal: Tensor | None) -> ChoiceT:
+        """Apply a mask that the environment gives beside the observation."""
+        if legal is None:
+            return choice
+        if isinstance(choice, ActionValues):
+            choice.legal = legal if choice.legal is None else choice.legal & legal[..., : choice.legal.shape[-1]]
+            return choice
+        return cast(ChoiceT, self.head.restrict(cast(Distribution, choice), legal))
 
     def modal_modules(self) -> list[nn.Module]:
         """Those that `acting` must switch. Walking and switching all would cost as much as a small forward pass."""

@@ -53,9 +53,11 @@ class QNetwork(Policy):
         values.epsilon, values.temperature = self.epsilon, self.temperature
         return values, None
 
-    def action_values(self, observation: Tree) -> ActionValues:
+    def action_values(self, observation: Tree, action_mask: Tensor | None = None) -> ActionValues:
         """For [row, ...] observations, with no exploration."""
-        return ActionValues(*self._q(self.layers(self.encode(observation)).float(), observation))
+        return self.restrict(
+            ActionValues(*self._q(self.layers(self.encode(observation)).float(), observation)), action_mask
+        )
 
     def evaluate(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """The [time, env, agent] values of the actions taken, and the network's own losses."""

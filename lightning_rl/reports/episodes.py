@@ -5,14 +5,20 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 import pettingzoo
 
 from lightning_rl.agent import Agent
 from lightning_rl.data.seeding import torch_threads
 from lightning_rl.envs.checks import explain
+from lightning_rl.envs.infos import as_number
+from lightning_rl.envs.masks import mask_beside
 from lightning_rl.envs.recipe import EnvRecipe
+from lightning_rl.envs.scoring import scorekeeper_of
+from lightning_rl.envs.spaces import ACTION_MASK
 from lightning_rl.envs.trees import Tree
+from lightning_rl.envs.turn_based import first_turn, take_turn
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.reports.animation import Film
 from lightning_rl.reports.scenes import options, printable, scene
@@ -29,23 +35,37 @@ class Moment(NamedTuple):
     action: Tree
     step: int
     total: float
-    """The return so far, as the mean over the agents."""
+    """The return so far, as the mean over the agents. In a turn-based game it is the first player's."""
+    mask: Tree = None
 
 
 def moments(agent: Agent, env: Any, seed: int, max_steps: int) -> Iterator[Moment]:
     """One episode, with actions chosen as in the run's test. Each moment comes while the environment is in it."""
-    (observation, _), state, total, step, over = env.reset(seed=seed), None, 0.0, 0, False
+    turns, several = isinstance(env, pettingzoo.AECEnv), not isinstance(env, gymnasium.Env)
+    observation, info = first_turn(env, seed) if turns else env.reset(seed=seed)
+    state, total, step, over, keeper = None, 0.0, 0, False, scorekeeper_of(env)
     while not over and step < max_steps:
+        if several:
+            observation = {name: observation[name] for name in ([env.agent_selection] if turns else env.agents)}
+        mask = (
+            {name: (info or {}).get(name, {}).get(ACTION_MASK) for name in observation}
+            if several
+            else mask_beside(env, info)
+        )
         with torch_threads(agent.model.n_threads):
-            action, next_state = agent.predict(observation, state, agent.model.evaluation.deterministic)
-        yield Moment(observation, state, action, step, total)
-        if isinstance(env, pettingzoo.ParallelEnv):
-            observation, rewards, *_ = env.step({name: action[name] for name in env.agents})
-            reward, over = sum(rewards.values()) / len(env.possible_agents), not env.agents
+            action, next_state = agent.predict(observation, state, agent.model.evaluation.deterministic, mask)
+        yield Moment(observation, state, action, step, total, mask)
+        if turns:
+            observation, rewards, _, _, info = take_turn(env, action[env.agent_selection])
+            reward, over = rewards.get(env.possible_agents[0], 0), not env.agents
+        elif several:
+            observation, rewards, _, _, info = env.step(action)
+            reward, over = sum(map(as_number, rewards.values())) / len(env.possible_agents), not env.agents
         else:
-            observation, reward, terminated, truncated, _ = env.step(action)
+            observation, reward, terminated, truncated, info = env.step(action)
             over = terminated or truncated
-        state, total, step = next_state, total + float(reward), step + 1
+        total = total + as_number(reward) if keeper is None or keeper.total is None else keeper.total
+        state, step = next_state, step + 1
     yield Moment(observation, state, None, step, total)
 
 
@@ -84,7 +104,7 @@ def _frame(env: Any) -> np.ndarray:
 def transcript(agent: Agent, recipe: EnvRecipe, seeds: range, max_steps: int) -> str:
     lines = []
     with closing(recipe.make_one()) as env:
-        if isinstance(env, pettingzoo.ParallelEnv):
+        if not isinstance(env, gymnasium.Env):
             raise InputError(f"{recipe.name} cannot be watched: it has no rgb_array render mode.")
         for number, seed in enumerate(seeds, 1):
             lines.append(f"=== Episode {number} ===")
@@ -98,7 +118,7 @@ def transcript(agent: Agent, recipe: EnvRecipe, seeds: range, max_steps: int) ->
 def _decision(agent: Agent, env: Any, moment: Moment) -> list[str]:
     if not (names := options(env, moment.observation)):
         return [f"> {moment.action}"]
-    kind, values = agent.preferences(moment.observation, moment.state)
+    kind, values = agent.preferences(moment.observation, moment.state, moment.mask)
     taken = int(moment.action - env.action_space.start)
     shown = sorted({*np.argsort(-values[: len(names)])[:MAX_OPTIONS].tolist(), taken})
     return [f"{'>' if index == taken else ' '} {kind} {values[index]:7.3f}  {names[index]}" for index in shown]

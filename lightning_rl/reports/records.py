@@ -30,7 +30,7 @@ class RecordedRun:
         self.folder, self.trust, self._agents = folder, trust, dict[str, Agent]()
         try:
             self.config = folder.read_config()
-            self.env: str = self.config["model"]["init_args"]["env"]
+            self.env = str(self.config["model"]["init_args"]["env"])
             self.results = folder.read_results() if folder.results.exists() else None
             self.metrics: dict[str, float] = dict(self.results["metrics"]) if self.results else {}
             # A row that is being written may be cut short.

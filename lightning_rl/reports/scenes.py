@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from pettingzoo import AECEnv
 
 from lightning_rl.envs.text import CHOICES, has_choices
 from lightning_rl.envs.trees import Tree, leaves
@@ -31,6 +32,21 @@ def scene(env: Any, observation: Tree) -> str:
     return "\n".join(
         part if isinstance(part, str) else np.array2string(np.asarray(part), precision=3) for part in parts
     )
+
+
+def board(game: AECEnv, observation: Tree) -> str:
+    """Of a turn-based game. Two planes of marks, the mover's first, are drawn as X and O."""
+    if getattr(game.unwrapped, "render_mode", None) == "ansi":
+        return str(game.render())
+    seen = observation.get("observation", observation) if isinstance(observation, dict) else observation
+    if not isinstance(seen, np.ndarray) or seen.ndim != 3 or seen.shape[2] != 2:
+        return "\n".join(np.array2string(np.asarray(part), precision=3) for part in leaves(seen))
+    marks = np.where(seen[..., 0], "X", np.where(seen[..., 1], "O", "."))
+    n_moves = getattr(game.action_space(game.possible_agents[0]), "n", 0)
+    if n_moves == marks.size:  # a move for each cell
+        marks = np.where(marks == ".", np.arange(marks.size).reshape(marks.shape).astype(str), marks)
+    rows = [*marks.tolist(), *[range(n_moves)] * (n_moves == marks.shape[1])]
+    return "\n".join(" ".join(f"{cell:>2}" for cell in row) for row in rows) + "\nYou are X."
 
 
 def options(env: Any, observation: Tree) -> list[str]:

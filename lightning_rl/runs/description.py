@@ -41,6 +41,10 @@ def describe(cls: type, given: dict[str, Any]) -> Config:
     accepted = ArgumentParser().add_class_arguments(cls, fail_untyped=False)
     accepted_names = {name.partition(".")[0] for name in accepted}
     init_args = {name: value for name, value in given.items() if name in accepted_names}
+    if not isinstance(env := init_args.get("env", ""), str):
+        path = None if isinstance(env, partial) else _import_path(env)
+        elsewhere = path is not None and not path.startswith("__main__.")  # a script's or a notebook's is not
+        init_args["env"] = path if elsewhere else {UNSAVED: getattr(env, "__name__", type(env).__name__)}
     description = {"class_path": _plain(cls), "init_args": _plain(init_args)}
     try:
         return (
@@ -50,10 +54,15 @@ def describe(cls: type, given: dict[str, Any]) -> Config:
         return description
 
 
-def rebuild(description: Config) -> Any:
+def rebuild(description: Config, live: Mapping[str, object] | None = None) -> Any:
+    """`live` holds arguments that no config could, such as an environment."""
     parser = model_parser()
     try:
-        return parser.instantiate(parser.parse_object({"model": deepcopy(description)})).model
+        config = parser.parse_object({"model": deepcopy(description)})
+        if not live:
+            return parser.instantiate(config).model
+        parser.add_instantiator(lambda cls, **stored: cls(**(stored | dict(live))), LightningModule)
+        return parser.instantiate(config).model
     except ArgumentError as error:
         raise InputError(f"The checkpoint's model cannot be rebuilt. {error}") from error
 

@@ -30,6 +30,7 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.metrics = self.path / "metrics.csv"
         self.results = self.path / "results.json"
+        self.report = self.path / "report.html"
         self.checkpoints = self.path / "checkpoints"
         self.last = self.checkpoints / "last.ckpt"
         self.best = self.checkpoints / "best.ckpt"
@@ -119,8 +120,19 @@ class RunFolder:
         """The first rows of the metrics, as text."""
         if not self.metrics.exists():
             return []
-        with self.metrics.open(encoding="utf-8-sig", newline="") as file:
-            return list(csv.DictReader(file))[:most]
+        try:
+            with self.metrics.open(encoding="utf-8-sig", newline="") as file:
+                rows = [row for row in csv.DictReader(file) if any(row.values())][:most]
+            for row in rows:
+                float(row["env_steps"])
+                for cell in filter(None, row.values()) if row is not rows[-1] else ():  # the last may be half written
+                    float(cell)
+        except (ValueError, KeyError, TypeError, csv.Error) as error:
+            raise InputError(
+                f"{self.metrics} is no longer as it was written: numbers with a decimal point, between commas, under "
+                "a header. If a spreadsheet has saved it, save it again in that form."
+            ) from error
+        return rows
 
     def write_rows(self, rows: Sequence[CsvRow]) -> None:
         self._columns = list(dict.fromkeys(["env_steps", *(column for row in rows for column in row)]))

@@ -64,12 +64,16 @@ class RunLoop(Callback):
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
         run.start_training()
-        self._cleanup.callback(run.collector.env.close)
+        self._cleanup.callback(lambda: run.collector.env.close())
         self._cleanup.callback(run.optimization.stop)
         # Lightning sets this, and then each step of an optimiser loads NVIDIA's library anew to ask for a GPU.
         if pl_module.device.type == "cpu" and (setting := os.environ.pop(NVML_CHECK, None)):
             self._cleanup.callback(os.environ.setdefault, NVML_CHECK, setting)
         self._cleanup.callback(setattr, trainer, "check_val_every_n_epoch", 1)
+
+    @override
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        cast(Run, pl_module).collector.env.close()  # before the test opens copies of its own
 
     @override
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -138,7 +142,7 @@ class RunLoop(Callback):
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
         run.rows.new = None
-        for key in run.recipe.info_keywords if "train/return" in run.rows.latest else ():
+        for key in run.environments.final.info_keywords if "train/return" in run.rows.latest else ():
             if f"train/{key}" not in run.rows.latest:
                 run.notify(f"info_keywords names {key}, which no episode has reported.")
 
@@ -158,6 +162,7 @@ class RunLoop(Callback):
             | (self._scores or {})
             | {f"loss/{name}": mean for name, mean in losses.means().items()}
             | scheduled
+            | run.environments.curriculum.row()
             | rows.training.take(run.ranks.gather)
             | time
         )

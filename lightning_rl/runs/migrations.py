@@ -57,6 +57,7 @@ def from_format_1(checkpoint: State, state: State) -> None:
         for holder, key in ((rank, "losses"), (rank["collector"], "episodes")):
             holder[key] = {name: {"sums": sums} for name, sums in holder[key].items()}
         rank |= {"logged": {}, "optimization": {"compiled": None, "updaters": {}}}
+    state |= {"side_masked": False, "files": None, "statistics": [], "curriculum": {}}
     state["conventions"] = None  # they follow from the spaces, which a checkpoint does not hold
 
 

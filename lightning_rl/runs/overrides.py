@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from lightning_rl.envs.input_files import Digests, changed_file, is_place, with_absolute_paths
 from lightning_rl.envs.protocol import State
 from lightning_rl.errors import InputError
 from lightning_rl.runs.description import Config, without_nulls
@@ -14,7 +15,18 @@ def changed_options(saved: State, description: Config) -> list[str]:
     models = map(without_recorders, (saved["config"]["model"], description))
     before, now = ({"class_path": model["class_path"], **model["init_args"]} for model in models)
     pairs = {name: (without_nulls(before.get(name)), without_nulls(now.get(name))) for name in before | now}
+    old, new = (kwargs or {} for kwargs in pairs.get("env_kwargs", ({}, {})))
+    # A file may move if its digest is known, which `check_files` compares.
+    moved = {key: new[key] for key in old.keys() & new.keys() if saved["files"] and is_place(key, new[key])}
+    pairs["env_kwargs"] = with_absolute_paths(old) | moved, new
     return [name for name, (old, new) in pairs.items() if old != new and (old or new or name == "compile")]
+
+
+def check_files(saved: State, files: Digests) -> None:
+    if path := changed_file(saved["files"], files):
+        raise InputError(
+            f"{path} has changed since this run began, and so its game has. Restore it, or start a new run."
+        )
 
 
 def check_overrides(saved: State, description: Config, fixed: Collection[str], schedules: dict[str, Schedule]) -> None:

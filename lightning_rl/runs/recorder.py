@@ -102,16 +102,17 @@ class RunRecorder(Checkpoint):
     def _open_folder(self, trainer: Trainer, run: Run) -> None:
         source = RunFolder.around(trainer.ckpt_path) if trainer.ckpt_path else None
         continued = self.continued_folder(trainer.ckpt_path)
+        # Rows logged after the checkpoint was saved are about to be logged again.
+        rows = source.read_rows(self.n_rows) if source else []
         self.folder = self.choose_folder(trainer.ckpt_path, trainer.default_root_dir, run.default_name())
         self._lock = self.folder.lock()
         if not continued:
             self.folder.check_unused()
             self.best_score = -math.inf
         if run.clock.env_steps < run.clock.budget:
-            self.folder.results.unlink(missing_ok=True)  # results are always those of the weights in last.ckpt
+            for stale in (self.folder.results, self.folder.report):  # they describe the weights in last.ckpt
+                stale.unlink(missing_ok=True)
         self.folder.write_config(run.config())
-        # Rows logged after the checkpoint was saved are about to be logged again.
-        rows = source.read_rows(self.n_rows) if source else []
         self.folder.write_rows(rows)
         self.n_rows = len(rows)
         for tracker in trackers_of(trainer):

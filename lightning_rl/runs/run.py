@@ -5,9 +5,9 @@ from typing import Protocol
 from pytorch_lightning import Trainer
 
 from lightning_rl.data.collector import Collector
+from lightning_rl.data.environments import Environments
 from lightning_rl.data.evaluation import Evaluation, Results
 from lightning_rl.data.study import Study
-from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.runs.checkpoint_file import Checkpoint
 from lightning_rl.runs.description import Config
 from lightning_rl.training.clock import Clock
@@ -20,7 +20,7 @@ from lightning_rl.training.schedules import Schedules
 class Run(Protocol):
     """The attributes are explained in `Algorithm`."""
 
-    recipe: EnvRecipe
+    environments: Environments
     collector: Collector
     clock: Clock
     rows: Rows

@@ -56,6 +56,15 @@ class Untrusted(InputError):
 
 def checked_config(config: Config, trust: bool) -> Config:
     """A stored config that is safe to parse. Without `trust` it comes back parsed, so that nothing in it is hidden."""
+    if (
+        isinstance(model := config.get("model"), dict)
+        and isinstance(arguments := model.get("init_args"), dict)
+        and (env := unsaved_parts(arguments.get("env")))
+    ):
+        raise InputError(
+            f"The run's environment was given in Python, as {env[0]}, and a checkpoint cannot hold that. "
+            "Give it again: lightning_rl.load(path, env=...), or build the model and pass ckpt_path to its Trainer."
+        )
     if unsaved := unsaved_parts(config):
         raise InputError(
             f"The model was built in Python with {unsaved[0]}, which a checkpoint cannot hold. "
@@ -115,7 +124,9 @@ def _check_names(config: Config) -> None:
 
 def _check_env_arguments(model: Config) -> None:
     """Nothing is known of what another package's environment does with a path."""
-    spec = gymnasium.registry.get(model["env"]) or pettingzoo.parallel_registry.get(model["env"])
+    spec = gymnasium.registry.get(model["env"]) or (pettingzoo.parallel_registry | pettingzoo.aec_registry).get(
+        model["env"]
+    )
     if spec and not str(spec.entry_point).startswith(("gymnasium.envs.", "lightning_rl.", "mpe2.")):
         for keys, text in _strings([model.get("env_kwargs"), model.get("evaluation", {}).get("variants")]):
             if not WORD.fullmatch(text) or re.search("dir|file|folder|path|log|out|save", keys[-1]):
@@ -157,7 +168,8 @@ def _trusted_env(name: str) -> bool:
         return False
     if own := _trusted_class(name):
         return hasattr(own, "batch_class")
-    return name in gymnasium.registry or name in pettingzoo.parallel_registry or bool(EXTRA_ENV.fullmatch(name))
+    registries = (gymnasium.registry, pettingzoo.parallel_registry, pettingzoo.aec_registry)
+    return any(name in registry for registry in registries) or bool(EXTRA_ENV.fullmatch(name))
 
 
 @contextmanager

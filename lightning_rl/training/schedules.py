@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lightning_rl.errors import InputError, check_number
+from lightning_rl.zoo import advice_on_value
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Schedule:
 
 
 def as_schedule(name: str, given: float | Schedule | dict, high: float = math.inf) -> Schedule:
+    if isinstance(given, str) and (advice := advice_on_value(name, given)):
+        raise InputError(advice)
     if isinstance(given, dict):
         if not {"start", "end"} <= given.keys() <= {"start", "end", "fraction"}:
             raise InputError(f"{name} takes start, end and optionally fraction, not {', '.join(map(str, given))}.")

@@ -163,7 +163,20 @@ def test_test_repeats_the_runs_scores_and_takes_a_changed_environment(capsys):
         ("fit --config cartpole_ppo --model.n_steps many", "n_steps must be a whole number"),
         ("fit --config cartpole_ppo --model.total_timesteps 1.5", "total_timesteps must be a whole number"),
         ("fit --config cartpole_ppo --model.gamma .nan", "gamma must be a number from 0 to 1"),
-        ("fit --config cartpole_ppo --model.batch_size 257", "larger than a rollout"),
+        ("fit --config cartpole_ppo --model.batch_size 1000000000", "batch_size must be"),
+        ("fit --config cartpole_ppo --model.n_steps 1000000000", "n_steps must be"),
+        ("fit --config cartpole_ppo --model.n_steps 1e9", "n_steps must be"),
+        ("fit --config cartpole_dqn --model.buffer_size 1e20", "buffer_size must be"),
+        ("fit --config cartpole_dqn --model.batch_size 1000000000", "batch_size must be"),
+        ("fit --config cartpole_ppo --model.evaluation.episodes 1e10", "evaluation.episodes must be"),
+        ("fit --config story_drrn --model.env_kwargs.path /dev/zero", "env_kwargs.path"),
+        ("fit --config cartpole_ppo --model.n_timesteps 1e5", "write total_timesteps"),
+        ("fit --config zoo.yaml", "write total_timesteps"),
+        ("fit --config cartpole_ppo --model.normalize true", "normalize_rewards"),
+        ("fit --config cartpole_ppo --model.policy MlpPolicy", "Leave policy out"),
+        ("fit --config cartpole_ppo --model.learning_rate lin_3e-4", "{start: 3e-4, end: 0}"),
+        ("fit --config cartpole_ppo --model.evaluation.opponent random", "turn-based"),
+        ("fit --config baba_internal --model.env_kwargs.size {curriculum:[6,10]}", "size"),
         ("fit --config cartpole_ppo --model.n_envs 1 --model.batch_size 8 --trainer.devices 2", "number of devices"),
         ("fit --config cartpole_ppo --trainer.gradient_clip_val 1", "max_grad_norm"),
         ("fit --config cartpole_ppo --run_dir broken.yaml", "is a file"),
@@ -185,6 +198,7 @@ def test_test_repeats_the_runs_scores_and_takes_a_changed_environment(capsys):
 def test_bad_input_gets_one_short_message_and_leaves_nothing(command, message, capsys):
     Path("broken.yaml").write_text("model: [PPO\nseed: 1")
     Path("misspelt.yaml").write_text("model: {class_path: PPO, init_args: {env: CartPole-v1, n_step: 3}}")
+    Path("zoo.yaml").write_text("model: {class_path: PPO, init_args: {env: CartPole-v1, n_timesteps: 1e5}}")
     Path("dangling.yaml").write_text("model: {class_path: PPO, init_args: {env: '${nothing}'}}")
     assert main(command.replace("--trainer.devices", "--trainer.accelerator cpu --trainer.devices").split()) == 2
     (line,) = capsys.readouterr().err.splitlines()

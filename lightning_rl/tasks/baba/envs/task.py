@@ -36,6 +36,7 @@ class BabaTask(SingleAgentBatch):
 
     state_names: ClassVar[tuple[str, ...]] = ("things", "ages")
     study = "lightning_rl.tasks.baba.study.BabaStudy"
+    fresh_arrays = True
     margin: ClassVar[int] = 0
     """The width of the edge that cannot be walked on."""
 

@@ -32,11 +32,12 @@ class GuidedCollector(Collector):
     guidance = 1.0
 
     @override
-    def decide(self, name: str, agents: AgentStates, deterministic: bool) -> tuple[np.ndarray, Tensor | None]:
+    def act(self, name: str, agents: AgentStates, deterministic: bool) -> tuple[np.ndarray, np.ndarray, Tensor | None]:
         if self.rng.random() >= self.guidance:
-            return super().decide(name, agents, deterministic)
+            return super().act(name, agents, deterministic)
         good = self.states()[name].max(-1).astype(np.int64)[..., None] >> np.arange(len(MOVES)) & 1
-        return (good + self.rng.random(good.shape)).argmax(-1), None
+        move = (good + self.rng.random(good.shape)).argmax(-1)
+        return move, move, None
 
     @override
     def step(self, deterministic: bool = False) -> dict[str, Batch]:
