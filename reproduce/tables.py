@@ -1,7 +1,7 @@
 """The result tables of the docs, from run folders. Published figures are constants here, and all others are read."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,8 @@ PUBLISHED_ROWS = {
     "+ future state": "-8.2 / -0.05 / 4.5",
     "+ attention": "-9.1 / -0.07 / 7.9",
 }
+LOST_IN_KEKE_ENGINE = {"84", "176", "178"}
+"""The levels whose `novelty` plans lost when they were replayed in the competition's engine, which is not run here."""
 RULE_TASKS = ("make_win", "break_stop", "make_you", "break_stop_make_win")
 
 
@@ -89,15 +91,18 @@ def baba_rules(runs: Runs) -> str:
     return table(["Task", *seeds, "Random play", "Breadth-first"], rows)
 
 
-def keke(runs: Runs) -> str:
-    def solved(name: str, method: str) -> str:
-        plans = json.loads((runs.root / "keke" / f"{name}_{method}.json").read_bytes())
-        return f"{sum(plan is not None for plan in plans.values())} of {len(plans)}"
+def _keke_solved(runs: Runs, name: str, method: str, lost: Collection[str] = ()) -> str:
+    plans = json.loads((runs.root / "keke" / f"{name}_{method}.json").read_bytes())
+    return f"{sum(plan is not None and level not in lost for level, plan in plans.items())} of {len(plans)}"
 
+
+def keke(runs: Runs) -> str:
     rows = [
-        [name, *(solved(file, method) for method in ("novelty", "breadth_first", "random")), published]
-        for name, file, published in (("Tutorials", "demo", "13"), ("Users' levels", "levels", "67"))
+        [name, *(_keke_solved(runs, file, method) for method in ("novelty", "breadth_first", "random")), published]
+        for name, file, published in (("Tutorials", "demo", "13"), ("Users' levels", "levels", ""))
     ]
+    replayed = _keke_solved(runs, "levels", "novelty", LOST_IN_KEKE_ENGINE)
+    rows.append(["The same, in the competition's engine", replayed, "", "", "67"])
     return table(["Levels", "`novelty`", "`breadth_first`", "`random`", "Best published"], rows)
 
 
@@ -294,7 +299,11 @@ def headline(runs: Runs) -> str:
             "One seed of four learns, in 4M steps",
             f"Each of ten seeds wins at least {held_out:.1%} of held-out levels, in 0.5M steps",
         ],
-        ["[Keke levels](docs/baba.md#planning), 1 s each", "67 of 93", keke(runs).splitlines()[-1].split(" | ")[1]],
+        [
+            "[Keke levels](docs/baba.md#planning), 1 s each",
+            "67 of 93 ([Keke-AI-PY](https://github.com/ADockhorn/Keke-AI-PY))",
+            f"{_keke_solved(runs, 'levels', 'novelty', LOST_IN_KEKE_ENGINE)} win in the competition's engine",
+        ],
         [
             "[Emergent language](docs/language.md): return / end reward / symbols",
             "-8.2 / -0.05 / 4.5, in 38M steps",
