@@ -59,7 +59,7 @@ def read_levels(path: str | Path) -> dict[str, str]:
         text = json.dumps({"levels": [{"id": 1, "ascii": text}]})
     try:
         content = json.loads(text)
-    except (json.JSONDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON: {error}.") from error
     entries = content.get("levels") if isinstance(content, dict) else None
     if not isinstance(entries, list) or not entries:
