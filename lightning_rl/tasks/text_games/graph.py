@@ -1,5 +1,6 @@
 """A game as a graph of passages, and its exact optimum."""
 
+from graphlib import TopologicalSorter
 from typing import NamedTuple, override
 
 import numpy as np
@@ -35,7 +36,8 @@ class GraphGame(ChoiceGame):
     def _arrive(self, index: int) -> Scene:
         passed = [self.nodes[index]]
         while passed[-1].by_chance:
-            passed.append(self.nodes[self.np_random.choice(passed[-1].targets)])
+            targets = passed[-1].targets
+            passed.append(self.nodes[targets[self.np_random.integers(len(targets))]])
         self._here = passed[-1]
         text = " ".join(node.text for node in passed if node.text)
         return Scene(text, self._here.labels, sum(node.reward for node in passed))
@@ -45,6 +47,12 @@ class GraphGame(ChoiceGame):
         if gap := exact["optimum"] - exact["random"]:
             means["random_to_optimal"] = (means["return"] - exact["random"]) / gap
         return means | {f"baseline/{player}/return": value for player, value in exact.items()}
+
+
+def chance_order(nodes: list[Node]) -> list[int]:
+    """The chance nodes, each after those that it leads to. Raises `CycleError` if chance loops."""
+    order = TopologicalSorter({place: node.targets for place, node in enumerate(nodes) if node.by_chance})
+    return [place for place in order.static_order() if nodes[place].by_chance]
 
 
 def exact_returns(nodes: list[Node], start: int, max_steps: int) -> dict[str, float]:
@@ -60,12 +68,17 @@ def exact_returns(nodes: list[Node], start: int, max_steps: int) -> dict[str, fl
     def mean_over_links(arrival: np.ndarray) -> np.ndarray:
         return np.add.reduceat(arrival[targets], firsts) / counts
 
+    chances = [(place, nodes[place].targets, nodes[place].reward) for place in chance_order(nodes)]
+
     def with_chance_resolved(values: np.ndarray) -> np.ndarray:
-        """Chance never loops, so this settles after as many passes as its longest chain has links."""
-        values = values.copy()
-        while not np.array_equal(means := mean_over_links(rewards + values)[by_chance], values[linked[by_chance]]):
-            values[linked[by_chance]] = means
-        return values
+        """In one pass over lists, because in a chain each value waits for the next."""
+        if not chances:
+            return values
+        resolved, arrival = values.tolist(), (rewards + values).tolist()
+        for place, links, reward in chances:
+            resolved[place] = sum([arrival[link] for link in links]) / len(links)
+            arrival[place] = reward + resolved[place]
+        return np.array(resolved)
 
     returns = {}
     for player in ("optimum", "random"):
