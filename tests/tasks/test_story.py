@@ -10,8 +10,8 @@ from gymnasium.utils.env_checker import check_env
 
 from lightning_rl.errors import InputError
 from lightning_rl.tasks.text_games.graph import exact_returns
-from lightning_rl.tasks.text_games.markup import read_passage
 from lightning_rl.tasks.text_games.story import SHIPPED_STORY, StoryEnv
+from lightning_rl.tasks.text_games.twine.markup import read_passage
 
 CLEAN = """:: StoryTitle
 Café
@@ -198,3 +198,74 @@ def test_the_shipped_story():
             observation, reward, *_ = env.step(rng.integers(len(observation["choices"])))
             returns[episode] += reward
     assert returns.mean() == pytest.approx(env.report_means({"return": 0})["baseline/random/return"], abs=0.5)
+
+
+def test_tags_are_read_in_any_case_and_other_words_are_left_alone():
+    text = CLEAN.replace("[chance]", "[CHANCE change chance-meeting]").replace("[reward:3]", "[Reward=3 regard cancel]")
+    assert story(text).nodes == story(CLEAN).nodes
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        *(
+            "reward 3",
+            "reward : 3",
+            "reward: 3",
+            "reward-3",
+            "reward3",
+            "rewards:3",
+            "rewrad:3",
+            "reward",
+            "a,reward:3",
+        ),
+        *("chanse", "chances", "chance:0.5", "chance,", "#chance", "reward:1e308 reward:1e308"),
+    ],
+)
+def test_a_tag_that_nearly_says_reward_or_chance_is_refused(tags):
+    with pytest.raises(InputError, match="line 21, passage 'Cup': the tag"):
+        story(CLEAN.replace("reward:3", tags))
+
+
+def test_rewards_by_name_replace_a_tag_that_cannot_be_read():
+    assert story(CLEAN.replace("reward:3", "reward"), rewards={"Cup": 3}).nodes == story(CLEAN).nodes
+
+
+@pytest.mark.parametrize("lines", ["", "\n \n", "Go out => Go out", "Street => Road"])
+def test_paraphrases_must_reword_a_choice(lines):
+    Path("story.paraphrases.txt").write_text(lines)
+    with pytest.raises(InputError, match=r"story\.paraphrases\.txt rewords none"):
+        story(CLEAN, paraphrase=True)
+
+
+@pytest.mark.parametrize(("word", "meaning"), [("false", False), ("False", False), ("TRUE", True), (1, True)])
+def test_flags_given_as_text(word, meaning):
+    Path("story.paraphrases.txt").write_text("Go out => Leave")
+    env = story(CLEAN, paraphrase=word, shuffle=word)
+    assert ("Leave" in env.reset()[0]["choices"], env.shuffle) == (meaning, meaning)
+
+
+@pytest.mark.parametrize("option", ["paraphrase", "shuffle"])
+def test_other_text_is_no_flag(option):
+    with pytest.raises(InputError, match=f"{option} must be true or false, not 'maybe'"):
+        story(CLEAN, **{option: "maybe"})
+
+
+def test_a_missing_file_is_named_with_its_option():
+    with pytest.raises(InputError, match=r"^env_kwargs\.path: missing\.twee cannot be read"):
+        StoryEnv("missing.twee", paraphrase=True)
+    with pytest.raises(InputError, match=r"^env_kwargs\.paraphrase: story\.paraphrases\.txt cannot be read"):
+        story(CLEAN, paraphrase=True)
+
+
+def test_a_long_chain_of_chance_is_one_step():
+    chain = "".join(f":: {place} [chance reward:1]\n[[{place + 1}]]\n" for place in range(5_000))
+    env = story(":: Start\n[[0]]\n[[End]]\n" + chain + ":: 5000\n[[Start]]\n:: End\n", max_steps=3)
+    assert exact_returns(env.nodes, env.start, 3) == {"optimum": 10_000, "random": 3_750}
+    env.reset()
+    assert env.step(0)[1] == 5_000
+
+
+def test_deeply_nested_story_data_gets_a_message():
+    with pytest.raises(InputError, match="it must be a JSON object"):
+        story(":: StoryData\n" + "[" * 500_000)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, override
+from typing import NamedTuple, override
 
 import gymnasium
 from gymnasium import spaces
@@ -30,7 +30,7 @@ class ChoiceGame(gymnasium.Env):
 
     def __init__(self, max_choices: int, max_steps: int, shuffle: bool) -> None:
         self.observation_space, self.action_space = choice_game_space(), spaces.Discrete(max_choices)
-        self.max_steps, self.shuffle = check_count("max_steps", max_steps), shuffle
+        self.max_steps, self.shuffle = check_count("max_steps", max_steps), check_flag("shuffle", shuffle)
 
     def begin(self) -> Scene:
         raise NotImplementedError
@@ -62,8 +62,15 @@ class ChoiceGame(gymnasium.Env):
         if self.shuffle:
             self.np_random.shuffle(self._order)
 
-    def _observation(self) -> dict[str, Any]:
+    def _observation(self) -> dict[str, str | tuple[str, ...]]:
         return {"text": self._scene.text, CHOICES: tuple(self._scene.choices[index] for index in self._order)}
+
+
+def check_flag(name: str, value: object) -> bool:
+    """A config may hold the text "false", which Python takes for true."""
+    if (word := str(value).strip().lower()) not in ("true", "false", "1", "0") and value is not None:
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+    return word in ("true", "1")
 
 
 def in_checkout(checkout: str | Path | None, name: str) -> Path:

@@ -40,7 +40,7 @@ class TextWorldEnv(ChoiceGame):
         self.path = _simple_game() if path is None else Path(str(path)).expanduser()
         for file in (self.path, self.path.with_suffix(".json")):
             if not file.is_file():
-                raise InputError(f"There is no {file}. tw-make writes a game as a .z8 file and a .json file.")
+                raise InputError(f"env_kwargs.path: there is no {file}. tw-make writes a .z8 file and a .json file.")
         infos = textworld.EnvInfos(admissible_commands=True, score=True, max_score=True)
         self._start = lambda: textworld.start(str(self.path), request_infos=infos)
         self._interpreter: Any = None

@@ -1,0 +1,1 @@
+"""Reading Twine stories, as far as they can be read without running their code."""
