@@ -65,6 +65,31 @@ def test_machine_of_death_is_interpreted_and_never_run(newline):
     assert not Path("executed").exists()
 
 
+def test_machine_of_death_decodes_escaped_bytes_beside_typed_letters():
+    source = SIMULATOR.replace("You are poor.", r"\xe2\x80\x9cYou are poor,\xe2\x80\x9d says Zoë.")
+    Path(write_checkout(), "simulators/MySimulator.py").write_text(source, encoding="utf-8")
+    observation, rewards = follow(make("MachineOfDeath", checkout="checkout", paraphrase="false"), "Leave")
+    assert (observation["text"], rewards) == ("“You are poor,” says Zoë. THE END", [-10])
+
+
+@pytest.mark.parametrize(
+    ("originals", "others", "message"),
+    [
+        ("", "", "rewords none"),
+        ("Leave", "Leave", "rewords none"),
+        ("Fly", "Soar", "rewords none"),
+        ("Leave\nFly", "Go", "has 1 lines, and must reword the 2"),
+        ("Leave\nFly", "\nSoar", "line 1: it is empty"),
+    ],
+)
+def test_machine_of_deaths_lists_must_reword_a_choice(originals, others, message):
+    folder = Path(write_checkout(), "simulators")
+    (folder / "machineofdeath_originalActions.txt").write_text(originals)
+    (folder / "machineofdeath_paraphrasedActions.txt").write_text(others)
+    with pytest.raises(InputError, match=message):
+        make("MachineOfDeath", checkout="checkout", paraphrase=True)
+
+
 @pytest.mark.parametrize("code", ["open('executed', 'w')", "self.text += str(__import__('os'))", "while 1: pass"])
 def test_code_outside_the_subset_is_refused(code):
     Path(write_checkout(), "simulators/MySimulator.py").write_text(SIMULATOR + f"        {code}\n")

@@ -11,7 +11,8 @@ from typing import Any, override
 
 from lightning_rl.errors import InputError
 from lightning_rl.files import read_text
-from lightning_rl.tasks.text_games.choice_game import ChoiceGame, Scene, in_checkout, plain_spaces
+from lightning_rl.tasks.text_games.choice_game import ChoiceGame, Scene, check_flag, in_checkout, plain_spaces
+from lightning_rl.tasks.text_games.paraphrases import check_rewords
 from lightning_rl.tasks.text_games.passage_code import Code, Turn, block, key_in
 
 STEP_REWARD = -0.1
@@ -31,14 +32,10 @@ class MachineOfDeathEnv(ChoiceGame):
         super().__init__(MAX_CHOICES, max_steps=500, shuffle=shuffle)
         path = in_checkout(checkout, "MySimulator.py")
         try:
-            self.passages, self.endings = _read_simulator(read_text(path))
+            self.passages, self.endings, texts = _read_simulator(read_text(path))
         except (SyntaxError, ValueError, LookupError) as error:
             raise InputError(f"{path} is not the simulator of Machine of Death: {error}") from error
-        self.paraphrases: dict[str, str] = {}
-        if paraphrase:
-            files = (in_checkout(checkout, f"machineofdeath_{kind}Actions.txt") for kind in ("original", "paraphrased"))
-            originals, others = (list(map(_plain, read_text(file).splitlines())) for file in files)
-            self.paraphrases = dict(zip(originals, others, strict=False))
+        self.paraphrases = _read_paraphrases(checkout, texts) if check_flag("paraphrase", paraphrase) else {}
 
     @override
     def begin(self) -> Scene:
@@ -64,10 +61,34 @@ def _plain(text: str) -> str:
     return plain_spaces(re.sub(r"</?[A-Za-z][^<>]*>", " ", html.unescape(text)))
 
 
-@lru_cache(maxsize=2)
-def _read_simulator(source: str) -> tuple[dict[str, Code], list[tuple[str, float]]]:
+def _read_paraphrases(checkout: str | Path | None, texts: set[str]) -> dict[str, str]:
+    """Two files, paired by line."""
+    first, second = (in_checkout(checkout, f"machineofdeath_{kind}Actions.txt") for kind in ("original", "paraphrased"))
+    originals, others = (list(map(_plain, read_text(file).rstrip().splitlines())) for file in (first, second))
+    if len(originals) != len(others):
+        raise InputError(f"{second} has {len(others)} lines, and must reword the {len(originals)} of {first}.")
+    for number, (original, other) in enumerate(zip(originals, others, strict=True), 1):
+        if original and not other:
+            raise InputError(f"{second}, line {number}: it is empty, and must reword {original!r}.")
+    paraphrases = dict(zip(originals, others, strict=True))
+    check_rewords(second, paraphrases, texts)
+    return paraphrases
+
+
+def _parse_python_2(source: str) -> ast.Module:
+    """Its strings are UTF-8 bytes, whether typed or escaped. Latin-1 carries them through the parser one by one."""
     with warnings.catch_warnings(action="ignore"):  # about the escapes of Python 2
-        definitions = _by_name(ast.parse(source.replace(" <> ", " != ")).body)
+        module = ast.parse(source.replace(" <> ", " != ").encode().decode("latin-1"))
+    for node in ast.walk(module):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            node.value = node.value.encode("latin-1").decode()
+    return module
+
+
+@lru_cache(maxsize=2)
+def _read_simulator(source: str) -> tuple[dict[str, Code], list[tuple[str, float]], set[str]]:
+    """The passages, the endings, and the texts in the passages' lists, which take in every choice."""
+    definitions = _by_name(_parse_python_2(source).body)
     methods = _by_name(definitions["MachineOfDeathSimulator"].body)
     passages = {}
     for statement in methods["__init__"].body:
@@ -76,7 +97,9 @@ def _read_simulator(source: str) -> tuple[dict[str, Code], list[tuple[str, float
                 passages[name] = block(methods[method].body)
     if "Start" not in passages:
         raise ValueError("it has no Start passage")
-    return passages, _endings(definitions["AssignReward"])
+    lists = (node.elts for node in ast.walk(definitions["MachineOfDeathSimulator"]) if isinstance(node, ast.List))
+    texts = {_plain(str(item.value)) for items in lists for item in items if isinstance(item, ast.Constant)}
+    return passages, _endings(definitions["AssignReward"]), texts
 
 
 def _by_name(statements: list[ast.stmt]) -> dict[str, Any]:
