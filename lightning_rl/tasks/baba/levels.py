@@ -58,7 +58,7 @@ def read_levels(path: str | Path) -> dict[str, str]:
     if text.lstrip().startswith(BORDER):  # one level, as it is drawn
         text = json.dumps({"levels": [{"id": 1, "ascii": text}]})
     try:
-        content = json.loads(text)
+        content = json.loads(text) if text.strip() else None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON: {error}.") from error
     entries = content.get("levels") if isinstance(content, dict) else None
