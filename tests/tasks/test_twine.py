@@ -67,6 +67,7 @@ def test_a_link_macro_can_name_what_brackets_cannot():
         ("SugarCube", 'Mud.<div style="display: none"><div>Psst</div>[[Barn]]</div>\n[[Gate]]', "Mud."),
         ("SugarCube", "Ann: hi\n--\n[note]\n|a)[b]\n[[Gate]]", "Ann: hi -- note |a)b"),
         ("Snowman", '<p class="hidden-gem">Mud.</p><a hidden data-passage="Barn">In</a>\n[[Gate]]', "Mud."),
+        ("Snowman", "![A puddle](p.png)Mud.\n[[Gate]]", "Mud."),
         ("Chapbook", "boots: 2\n--\nMud.\n[TODO]\n[[Barn]]\n[after 1s; append]\nRain.\n[[Gate]]", "Mud. Rain."),
         ("Chapbook", "[CSS]\np {color: red}\n[cont'd]\n{embed image: 'a.png', alt: '}'}Mud.\n[[Gate]]", "Mud."),
         ("Chapbook", "[note]\n[[Barn]]\n[Later that day]\n[[Gate]]", "Later that day"),

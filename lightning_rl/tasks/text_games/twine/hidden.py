@@ -45,7 +45,7 @@ def without_hidden_hooks(text: str) -> str:
             opened.append(bracket)
             if bracket["naming"]:
                 spans.append((*bracket.span("naming"), GAP))
-            if bracket["endless"] and text.endswith((")", ">"), 0, bracket.start("opener")):
+            if bracket["endless"] and (bracket["naming"] or text.endswith(")", 0, bracket.start())):
                 spans.append((*bracket.span("endless"), GAP))
             continue
         if len(opened) > 1 or not (opened and opened[0]["hiding"] and opened[0]["endless"]):

@@ -19,6 +19,7 @@ _VERBATIM = {
         re.DOTALL,
     ),
 }
+_MARKDOWN_PICTURE = re.compile(r"!\[[^\[\]\n]*+\]\([^()\n]*+\)")
 _LINK = re.compile(r"\[\[(?!\[)((?:(?!\]\]|\[\[).)++)\]\]")
 _EMPHASIS = re.compile(rf"\*+|''|(?<!:)//|~~|\^\^|__|@@|[\[\]{{}}{GAP}]")
 _LIST_MARK = re.compile(r"^\s*\w{1,2}[.)]\s")
@@ -38,7 +39,8 @@ def read_passage(text: str, story_format: str = "") -> tuple[str, list[Link]]:
         for line in LINE_BREAK.sub("\n", whole_line).split("\n"):
             if "[[" in _LINK.sub(GAP, line):
                 raise BadMarkup("a link is not closed by ]] on its line.", number)
-            found = [Link(*map(restored, _label_and_target(inside)), number) for inside in _LINK.findall(line)]
+            pairs = map(_label_and_target, _LINK.findall(line))
+            found = [Link(restored(label), restored(target), number) for label, target in pairs]
             links += [link for link in found if "://" not in link.target]
             if not found or re.search(r"\w", _LIST_MARK.sub("", TAG.sub("", _LINK.sub("", line)) + " ")):
                 prose.append(_LINK.sub(lambda link: _label_and_target(link[1])[0], line))
@@ -54,6 +56,8 @@ def _as_shown(text: str, story_format: str) -> str:
     text = with_link_macros_rewritten(text)
     if story_format.startswith("chapbook") or (not story_format and UNMISTAKABLE.search(text)):
         text = without_chapbook_code(text)
+    if story_format.startswith(("chapbook", "snowman")):
+        text = _MARKDOWN_PICTURE.sub("", text)
     if story_format.startswith("harlowe") or not story_format:
         text = without_hidden_hooks(text)
     # Code in hidden HTML still runs, unlike that in a hidden hook, so it is looked for first.
