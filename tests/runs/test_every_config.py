@@ -15,7 +15,7 @@ from tests.helpers import SaveEachRank, SignalAt, callback, fit, results, rows, 
 N_ENVS = 4
 RESUMED_ON_TWO_RANKS = {
     *("baba_internal", "baba_rules", "bandit_cups", "cartpole_dqn", "pendulum_ppo", "home_dqn", "story_drrn"),
-    *("particles_maddpg", "particles_iterated", "pendulum_sac", "pendulum_td3"),
+    *("particles_maddpg", "particles_iterated", "pendulum_sac", "pendulum_td3", "tictactoe_ppo"),
 }
 """One of each algorithm and kind of state."""
 
