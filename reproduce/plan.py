@@ -37,7 +37,7 @@ def _plain(n_seeds: int, *configs: str) -> dict[str, Sweep | Retest]:
 PLAN: dict[str, Sweep | Retest] = {
     **_plain(10, "baba_external", "baba_internal", "baba_mixed", *HOME),
     **_plain(5, "baba_no_attention", *CLASSIC, "story_drrn", "saving_john_drrn", "machine_of_death_drrn"),
-    **_plain(3, "baba_rules", "textworld_drrn", *ROWS, *MPE, *CONTINUOUS),
+    **_plain(3, "baba_rules", "textworld_drrn", *ROWS, *MPE, *CONTINUOUS, "tictactoe_ppo", "connect_four_ppo"),
     **_plain(3, "bandit_independent", "bandit_dependent", "bandit_informative", "bandit_two_step"),
     **_plain(3, "particles_two_symbols", "particles_vocabulary", "particles_iterated"),
     **_plain(5, "particles_best"),

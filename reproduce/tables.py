@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from reproduce.plan import CLASSIC, CONTINUOUS, CUPS, HOME, MPE, ROWS, TEXT_BASELINES
+from reproduce.tictactoe import chance_of_losing
 
 PUBLISHED_ROWS = {
     "MADDPG": "-10.6 / -0.12 / 12.6",
@@ -143,6 +144,32 @@ def continuous(runs: Runs) -> str:
         for name, theirs in zip(CONTINUOUS, ("-157", "-152"), strict=True)
     ]
     return table(["Config", "Steps", "Seed 0", "Seed 1", "Seed 2", "RL Zoo, one run"], rows)
+
+
+def turn_based(runs: Runs) -> str:
+    def shares(values: Iterable[float]) -> list[str]:
+        return [f"{value:.2%}" for value in values]
+
+    sides = {"first": "player_1", "second": "player_2"}
+    agents = sorted((runs.root / "tictactoe_ppo").glob("seed_*/checkpoints/last.ckpt"))
+    rows = [
+        *(
+            [
+                f"`tictactoe_ppo`, moving {side}: lost to random moves",
+                *shares(runs.values("tictactoe_ppo", f"as_{name}/loss")),
+            ]
+            for side, name in sides.items()
+        ),
+        *(
+            [
+                f"`tictactoe_ppo`, moving {side}: lost to perfect play",
+                *shares(chance_of_losing(path, name) for path in agents),
+            ]
+            for side, name in sides.items()
+        ),
+        ["`connect_four_ppo`: won against random moves", *shares(runs.values("connect_four_ppo", "win"))],
+    ]
+    return table(["Games", "Seed 0", "Seed 1", "Seed 2"], rows)
 
 
 def classic(runs: Runs) -> str:
@@ -340,7 +367,19 @@ def headline(runs: Runs) -> str:
 TABLES: dict[str, Callable[[Runs], str]] = {
     make.__name__: make
     for make in (
-        *(baba_roles, baba_rules, keke, bandits, two_step, classic, continuous, home_world, drrn, text_baselines),
+        *(
+            baba_roles,
+            baba_rules,
+            keke,
+            bandits,
+            two_step,
+            classic,
+            continuous,
+            turn_based,
+            home_world,
+            drrn,
+            text_baselines,
+        ),
         *(particles, particle_baselines, language, rhythm, iterated, mpe, headline),
     )
 }

@@ -78,7 +78,7 @@ class TurnCredit(Credit):
         valid, reward = np.zeros_like(marks), np.zeros(marks.shape, np.float32)
         first[place], last[place], valid[place], reward[place] = began, closed, True, rewards
         fields = {name: _at_times(field, last if name in OUTCOME else first) for name, field in steps._asdict().items()}
-        packed: Steps = Batch(**fields | {"reward": reward, "valid": valid})
+        packed = steps._replace(**fields | {"reward": reward, "valid": valid})
         # A player's last move here is followed by padding, so it must take its value from its own next observation.
         is_last = valid & ~np.concatenate([valid[1:], np.zeros_like(valid[:1])])
         terminated = packed.terminated | ~valid

@@ -42,7 +42,7 @@ def board(game: AECEnv, observation: Tree) -> str:
     if not isinstance(seen, np.ndarray) or seen.ndim != 3 or seen.shape[2] != 2:
         return "\n".join(np.array2string(np.asarray(part), precision=3) for part in leaves(seen))
     marks = np.where(seen[..., 0], "X", np.where(seen[..., 1], "O", "."))
-    n_moves = getattr(game.action_space(game.possible_agents[0]), "n", 0)
+    n_moves = int(getattr(game.action_space(game.possible_agents[0]), "n", 0))
     if n_moves == marks.size:  # a move for each cell
         marks = np.where(marks == ".", np.arange(marks.size).reshape(marks.shape).astype(str), marks)
     rows = [*marks.tolist(), *[range(n_moves)] * (n_moves == marks.shape[1])]

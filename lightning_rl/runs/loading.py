@@ -33,8 +33,9 @@ def load_model(path: str | Path, trust: bool, env: object = None, **changes: obj
         changes = {"env": env, "env_kwargs": kwargs} | changes
         if kwargs is None and isinstance(stored.get("evaluation"), dict):
             stored["evaluation"]["variants"] = {}
-    stored |= dict.fromkeys(changes.keys() - {"env_wrappers"}) | {"env": STAND_IN} if env is not None else {}
-    stored |= {"env_wrappers": []} if "env_wrappers" in changes else {}
+    for name in changes:
+        stored.pop(name, None)
+    stored.setdefault("env", STAND_IN)
     description = without_recorders(checked_config({"model": description}, trust)["model"])
     with isolate_rng():  # the first weights are thrown away, and should not cost the caller's seed
         model = rebuild(description, changes)

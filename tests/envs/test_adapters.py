@@ -64,12 +64,20 @@ def test_workers_give_what_one_process_gives():
         assert play(workers, 30) == play(started(EnvRecipe("Chain-v0"), 5), 30)
 
 
+class Inflation(gymnasium.RewardWrapper):
+    n_steps = 0
+
+    def reward(self, reward):
+        self.n_steps += 1
+        return reward * self.n_steps
+
+
 @pytest.mark.parametrize(
     ("recipe", "reason"),
     [
         (EnvRecipe("Unseeded-v0"), "another observation"),
         (EnvRecipe("tests.toys.Secretive"), "global generator"),
-        (EnvRecipe("CartPole-v1", wrappers=["gymnasium.wrappers.NormalizeReward"]), "other rewards"),
+        (EnvRecipe("CartPole-v1", wrappers=[Inflation]), "other rewards"),
     ],
 )
 def test_an_environment_with_state_beyond_its_seed_cannot_be_restored(recipe, reason):
@@ -141,7 +149,7 @@ def test_a_state_with_no_legal_action_is_an_error():
 
 def test_an_unsupported_space_is_named():
     def with_sequences(env):
-        return gymnasium.wrappers.TransformObservation(env, tuple, spaces.Sequence(spaces.Discrete(2)))
+        return gymnasium.wrappers.TransformObservation(env, tuple, spaces.Sequence(spaces.Sequence(spaces.Discrete(2))))
 
     with pytest.raises(InputError, match="Sequence observations are not supported"):
         EnvRecipe("CartPole-v1", wrappers=[with_sequences]).probe()

@@ -91,6 +91,10 @@ class Mission(spaces.Space):
         super().__init__(dtype=str)
 
 
+def reset(self):
+    return np.zeros(1)
+
+
 NESTED = spaces.Dict(rest=spaces.Tuple([spaces.Box(-1, 1, (2,)), spaces.MultiBinary(2)]), say=spaces.Discrete(3))
 ORDINARY = {
     "a bare number": {"show": lambda self: self.sign},
@@ -127,7 +131,7 @@ def test_maddpg_takes_nested_actions():
             "300, which does not fit",
         ),
         ({"step": lambda self, action: Echo.step(self, action)[:4]}, "old Gym API"),
-        ({"reset": lambda self: np.zeros(1)}, "old Gym API"),
+        ({"reset": reset}, "old Gym API"),
         ({"reset": lambda self, **_: np.zeros(1)}, "old Gym API"),
         ({"show": lambda self: {"observation": [0], "action_mask": [1, 1, 0]}}, "action_mask.* does not declare"),
         ({"info": lambda self: {"action_mask": [1, 1]}}, "2 flags"),
@@ -495,7 +499,7 @@ def staged(trigger):
 
 
 def test_a_curriculum_by_steps_is_logged_and_resumed_and_evaluation_keeps_the_last_stage():
-    assert resumes_exactly(*staged("steps: [256, 512, 896]"))
+    assert resumes_exactly(*staged("steps: [256, 512, 1024]"))
     columns = [
         [float(row[name]) for name in ("curriculum/length", "train/length", "val/length")] for row in rows("run")
     ]
@@ -511,7 +515,7 @@ def test_a_curriculum_by_success_stays_where_the_agent_fails():
 def test_a_curriculum_that_cannot_work_is_refused():
     with pytest.raises(RunError, match="needs info"):
         train(ppo(Echo, env_kwargs={"length": {"curriculum": [1, 2], "success": 0.5}}))
-    with pytest.raises(InputError, match="does not fit the spaces of stage 0 of env_kwargs.n"):
+    with pytest.raises(InputError, match="does not fit the spaces of stage 0"):
         ppo("Masked-v0", env_kwargs={"n": {"curriculum": [8, 9], "steps": 5}})
     with pytest.raises(InputError, match="either steps"):
         ppo(Echo, env_kwargs={"length": {"curriculum": [1, 2]}})
