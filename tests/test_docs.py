@@ -16,7 +16,7 @@ from tests.helpers import ROOT, results
     ("page", "least_returns"),
     [
         ("environments.md", {"corridor": -5, "guess": 1}),
-        ("extending.md", {"curious": 150, "reinforce": 150, "python": 150, "tilt": 8}),
+        ("extending.md", {"curious": 150, "reinforce": 150, "python": 150, "tilt": 8, "fading": 30}),
     ],
 )
 def test_the_examples_run_and_learn(page, least_returns):

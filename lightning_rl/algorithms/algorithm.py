@@ -49,9 +49,9 @@ from lightning_rl.networks.normalizers import RewardScaler
 from lightning_rl.networks.observers import Observer
 from lightning_rl.options import EnvLike
 from lightning_rl.runs.attach import attach_run_callbacks, check_trainer_options
-from lightning_rl.runs.checkpoint_file import KEY, Checkpoint, get_state, load_fitting, put_state, read_checkpoint
+from lightning_rl.runs.checkpoint_file import KEY, Checkpoint, get_state, put_state, read_checkpoint
 from lightning_rl.runs.description import Config, describe
-from lightning_rl.runs.loading import load_opponent
+from lightning_rl.runs.loading import load_networks, load_opponents
 from lightning_rl.runs.loop import publish
 from lightning_rl.runs.migrations import conventions_of
 from lightning_rl.runs.overrides import changed_options, check_files, check_overrides
@@ -169,6 +169,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         super().__init__()
         self.automatic_optimization = False
         self.save_hyperparameters(ignore=["env", "policy"], logger=False)  # either may be a live object
+        self.hparams.update({"env": env} if isinstance(env, str) else {})
         if isinstance(policy, str):
             raise InputError(
                 advice_on_value("policy", policy) or f"policy must be a class or a function, not {policy!r}."
@@ -340,9 +341,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             self.to(self.device)
 
     def start_from(self, path: str) -> None:
-        weights = read_checkpoint(path)["state_dict"].items()
-        own = {name.removeprefix("networks."): tensor for name, tensor in weights if name.startswith("networks.")}
-        load_fitting(self.networks, own, f"The weights in {path}")
+        load_networks(self.networks, read_checkpoint(path), path)
 
     def _remaining_parameters(self) -> list[Tensor]:
         taken = {weight for each in self.optimization.updaters[1:] for weight in each.parameters()}
@@ -534,9 +533,8 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             return None
         if path not in self._loaded_opponents:
             own = {name: self._init_args.get(name) for name in ("env", "env_kwargs", "env_wrappers", "share_weights")}
-            model = load_opponent(str(path), self.description, own | {"evaluation": Evaluation()})
-            model.prepare_to_act(testing=True)
-            self._loaded_opponents[str(path)] = model.policies
+            self.prepare_to_act(testing=True)
+            self._loaded_opponents[str(path)] = load_opponents(str(path), self, own)
         return {name: policy.to(self.device) for name, policy in self._loaded_opponents[str(path)].items()}
 
     def results(self) -> Results:

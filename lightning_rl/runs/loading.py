@@ -4,10 +4,14 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
+from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.data.seeding import isolate_rng
-from lightning_rl.errors import InputError
+from lightning_rl.networks import Policy
 from lightning_rl.runs.checkpoint_file import Checkpoint, get_state, load_fitting, read_checkpoint
-from lightning_rl.runs.description import Config, rebuild, unsaved_parts
+from lightning_rl.runs.description import rebuild
+from lightning_rl.runs.migrations import conventions_of
 from lightning_rl.runs.outputs import without_recorders
 from lightning_rl.runs.trust import checked_config
 
@@ -43,18 +47,21 @@ def load_model(path: str | Path, trust: bool, env: object = None, **changes: obj
     return model
 
 
-def load_opponent(path: str, own: Config, arguments: dict[str, object]) -> Any:
-    """A model for the same environment. It needs no trust for classes that the run names itself."""
-    theirs = get_state(read_checkpoint(path, lazily=True), path)["config"]["model"]
-    if unsaved_parts(theirs["init_args"].get("policy")):
-        raise InputError(f"The policy in evaluation.opponent was built in Python, and {path} cannot rebuild it.")
-    return load_model(path, _classes(theirs) <= _classes(own), **arguments)
+def load_opponents(path: str, model: Any, environment: dict[str, object]) -> dict[str, Policy]:
+    """A checkpoint's policies, for a model's environment. One that names the model's own policy needs no trust."""
+    checkpoint = read_checkpoint(path)
+    saved = get_state(checkpoint, path)
+    alike = saved["config"]["model"]["init_args"].get("policy") == model.description["init_args"].get("policy")
+    alike &= saved["config"]["model"]["class_path"] == model.description["class_path"]
+    if alike and model.conventions.agrees_with(conventions_of(saved["conventions"])):
+        networks = deepcopy(model.networks)
+        load_networks(networks, checkpoint, path)
+        return dict(zip(model.groups, networks, strict=True))
+    opponent = load_model(path, False, evaluation=Evaluation(), **environment)
+    return opponent.policies
 
 
-def _classes(value: object, key: str = "") -> set[str]:
-    """Every text that could name code."""
-    if isinstance(value, dict):
-        return set().union(*(_classes(item, name) for name, item in value.items() if name not in ("env", "opponent")))
-    if isinstance(value, list):
-        return set().union(*(_classes(item, key) for item in value))
-    return {value} if isinstance(value, str) else set()
+def load_networks(networks: nn.Module, checkpoint: Checkpoint, path: str) -> None:
+    weights = checkpoint["state_dict"].items()
+    own = {name.removeprefix("networks."): tensor for name, tensor in weights if name.startswith("networks.")}
+    load_fitting(networks, own, f"The weights in {path}")

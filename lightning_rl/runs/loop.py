@@ -142,6 +142,7 @@ class RunLoop(Callback):
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         run = cast(Run, pl_module)
         run.rows.new = None
+        run.optimization.stop()
         for key in run.environments.final.info_keywords if "train/return" in run.rows.latest else ():
             if f"train/{key}" not in run.rows.latest:
                 run.notify(f"info_keywords names {key}, which no episode has reported.")
