@@ -25,7 +25,7 @@ def short_message(error: Exception, parser: ArgumentParser) -> str:
         given = unknown[1].partition("=")[0]
         known = [option for action in parser._actions for option in action.option_strings]
         known += [f"--model.{name}" for name in _arguments(Algorithm)]
-        if advice := advice_on_option(given.rpartition(".")[2].lstrip("-")):
+        if not given.startswith("--trainer.") and (advice := advice_on_option(given.rpartition(".")[2].lstrip("-"))):
             return advice
         exact = [option for option in known if option.endswith("." + given.lstrip("-"))]
         return f"There is no option {given}." + (f" Did you mean {exact[0]}?" if exact else _hint(given, known))

@@ -8,9 +8,10 @@ from torch import nn
 
 from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.data.seeding import isolate_rng
+from lightning_rl.errors import InputError
 from lightning_rl.networks import Policy
 from lightning_rl.runs.checkpoint_file import Checkpoint, get_state, load_fitting, read_checkpoint
-from lightning_rl.runs.description import rebuild
+from lightning_rl.runs.description import Config, rebuild
 from lightning_rl.runs.migrations import conventions_of
 from lightning_rl.runs.outputs import without_recorders
 from lightning_rl.runs.trust import checked_config
@@ -28,7 +29,7 @@ def load_weights(model: Any, checkpoint: Checkpoint) -> None:
 def load_model(path: str | Path, trust: bool, env: object = None, **changes: object) -> Any:
     """`env` and `changes` replace stored arguments, and need no trust."""
     checkpoint = read_checkpoint(path)
-    description = deepcopy(get_state(checkpoint, path)["config"]["model"])
+    description = deepcopy(_description(checkpoint, path, trust))
     stored = description["init_args"]
     if env is not None:
         # A function that stands in for a function takes the same arguments.
@@ -50,10 +51,10 @@ def load_model(path: str | Path, trust: bool, env: object = None, **changes: obj
 def load_opponents(path: str, model: Any, environment: dict[str, object]) -> dict[str, Policy]:
     """A checkpoint's policies, for a model's environment. One that names the model's own policy needs no trust."""
     checkpoint = read_checkpoint(path)
-    saved = get_state(checkpoint, path)
-    alike = saved["config"]["model"]["init_args"].get("policy") == model.description["init_args"].get("policy")
-    alike &= saved["config"]["model"]["class_path"] == model.description["class_path"]
-    if alike and model.conventions.agrees_with(conventions_of(saved["conventions"])):
+    theirs, own = _description(checkpoint, path, False), model.description
+    alike = theirs["class_path"] == own["class_path"]
+    alike &= theirs["init_args"].get("policy") == own["init_args"].get("policy")
+    if alike and model.conventions.agrees_with(conventions_of(get_state(checkpoint, path)["conventions"])):
         networks = deepcopy(model.networks)
         load_networks(networks, checkpoint, path)
         return dict(zip(model.groups, networks, strict=True))
@@ -65,3 +66,11 @@ def load_networks(networks: nn.Module, checkpoint: Checkpoint, path: str) -> Non
     weights = checkpoint["state_dict"].items()
     own = {name.removeprefix("networks."): tensor for name, tensor in weights if name.startswith("networks.")}
     load_fitting(networks, own, f"The weights in {path}")
+
+
+def _description(checkpoint: Checkpoint, path: str | Path, trust: bool) -> Config:
+    description: Config = get_state(checkpoint, path)["config"]["model"]
+    if not isinstance(description.get("init_args"), dict):
+        checked_config({"model": description}, trust)
+        raise InputError(f"{path} does not list its model's arguments.")
+    return description

@@ -63,7 +63,7 @@ def test_a_step_by_hand():
     world, _ = started(1, n_landmarks=2, vocabulary=3)
     world.places[0], world.landmarks[0] = [(0, 0), (1, 0.05), (0, 1)], [(1, 0), (0, -1)]
     world.helped[0], world.goals[0] = [1, 2, 0], [0, 0, 1]
-    (seen, _), reward, *_ = world.step({GROUP: np.array([[2 + 5 * 2, 0, 0]])}).outcomes[GROUP]
+    (seen, *_), reward, *_ = world.step({GROUP: np.array([[2 + 5 * 2, 0, 0]])}).outcomes[GROUP]
     own = np.array([-0.02, -2.0, -0.95])  # agent 1 is on its landmark, and agent 0 has moved right by 0.05
     np.testing.assert_allclose(reward[0], (own + own.mean()) / 2)
     landmarks, others = [0, -0.05, 1, 0, -1, -1.05, 0, 1], [-0.95, -0.05, 1, 0, 0, 0, 1, -1, 0.95, 0, 1, 1, 0, 0]
