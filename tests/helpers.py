@@ -74,10 +74,12 @@ class SignalAt(Callback):
     """Sends a real signal to its own process after the round that passes a step, unless the run was resumed."""
 
     def __init__(self, step: int, number: int = 15, rank: int = 0):
-        self.step, self.number, self.rank = step, number, rank
+        self.step, self.number, self.rank, self.sent = step, number, rank, False
 
     def on_train_batch_end(self, trainer, model, *_):
-        if model.clock.env_steps >= self.step and trainer.ckpt_path is None and trainer.global_rank == self.rank:
+        due = model.clock.env_steps >= self.step and trainer.ckpt_path is None and trainer.global_rank == self.rank
+        if due and not self.sent:  # several ranks go on for a round before they agree, and a second signal aborts
+            self.sent = True
             os.kill(os.getpid(), self.number)
 
 
