@@ -83,6 +83,7 @@ class RunOptions(TypedDict, total=False):
     share_weights: bool
     vectorized: bool | None
     info_keywords: Sequence[str] | None
+    last_action_and_reward: bool | None
     total_timesteps: int | float
     log_interval: int | float | None
     evaluation: Evaluation
@@ -108,6 +109,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         share_weights: Give one policy to PettingZoo agents with the same spaces and, but for a number, the same name.
         vectorized: Train on the environment's own Gymnasium `VectorEnv`. Evaluation still uses separate copies.
         info_keywords: Numbers in the environment's `info` to log. An episode counts with the last that it reported.
+        last_action_and_reward: Add each agent's last action and reward to its observation, after all wrappers.
         total_timesteps: The budget of environment steps, over all devices. It is rounded up to whole rounds.
         log_interval: Steps between rows of metrics. By default a hundredth of the budget, and 50,000 at most.
         evaluation: How the agent is scored.
@@ -125,7 +127,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
 
     fixed_on_resume: tuple[str, ...] = (
         *("env", "env_kwargs", "env_wrappers", "n_envs", "n_workers", "share_weights", "vectorized", "policy"),
-        *("optimizer_class", "optimizer_kwargs", "normalize_rewards", "initial_weights"),
+        *("optimizer_class", "optimizer_kwargs", "normalize_rewards", "initial_weights", "last_action_and_reward"),
     )
     """Arguments that the saved state depends on."""
     collector_class: ClassVar[type[Collector]] = Collector
@@ -153,6 +155,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         share_weights: bool = True,
         vectorized: bool | None = None,
         info_keywords: Sequence[str] | None = None,
+        last_action_and_reward: bool | None = None,
         total_timesteps: int | float = 100_000,
         log_interval: int | float | None = None,
         evaluation: Evaluation = Evaluation(),  # noqa: B008 (never changed)
@@ -188,6 +191,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             n_workers=check_count("n_workers", n_workers, 0, MAX_WORKERS),
             share_weights=share_weights,
             vectorized=bool(vectorized),
+            last_action_and_reward=bool(last_action_and_reward),
             info_keywords=[info_keywords] if isinstance(info_keywords, str) else info_keywords or (),
         )
         self.n_envs = check_count("n_envs", n_envs, high=MAX_ENVS)
@@ -224,6 +228,10 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
     def recipe(self) -> EnvRecipe:
         """The environment that the agent is scored on."""
         return self.environments.final
+
+    @property
+    def has_memory(self) -> bool:
+        return any(policy.memory is not None for policy in self.policies.values())
 
     # What a method defines
 

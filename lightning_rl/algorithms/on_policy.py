@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, override
 
 import torch
@@ -12,7 +13,7 @@ from torch.optim import Optimizer
 
 from lightning_rl.algorithms.algorithm import MAX_ROUND, Algorithm, RunOptions, only_in_fit
 from lightning_rl.data.central import central_sizes
-from lightning_rl.data.rollouts import RolloutDataset, in_chunks, shuffled_minibatches
+from lightning_rl.data.rollouts import RolloutDataset, choose_chunk_length, in_chunks, shuffled_minibatches
 from lightning_rl.envs import BatchedEnv
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError, check_count, check_number
@@ -98,25 +99,11 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
         )
         self.n_minibatches = math.ceil(rollout_size / batch_size)
         self.updates_per_round, self.minibatch_size = self.n_epochs * self.n_minibatches, batch_size
-        self.chunk_length = self._choose_chunk_length(chunk_length, batch_size)
+        self.chunk_length = choose_chunk_length(
+            chunk_length, self.has_memory, self.steps_per_round, batch_size, self.n_minibatches == 1
+        )
         self._one_pass = self.n_epochs == self.n_minibatches == 1 and chunk_length in (None, self.steps_per_round)
         self._one_pass &= type(self).targets is OnPolicyAlgorithm.targets
-
-    def _choose_chunk_length(self, given: int | None, batch_size: int) -> int:
-        if all(policy.memory is None for policy in self.policies.values()):
-            if given is not None:
-                raise InputError("chunk_length needs a policy with memory. Set policy.memory to gru or lstm.")
-            return 1
-        if given is None:
-            if self.n_minibatches == 1:
-                return self.steps_per_round
-            divisors = [length for length in range(2, batch_size + 1) if self.steps_per_round % length == 0]
-            if not divisors:
-                raise InputError("Memory is trained on chunks of steps, so batch_size must hold a divisor of n_steps.")
-            return min(divisors, key=lambda length: abs(math.log(4 * length / batch_size)))
-        if self.steps_per_round % check_count("chunk_length", given, high=batch_size):
-            raise InputError(f"chunk_length ({given}) must divide n_steps ({self.steps_per_round}).")
-        return given
 
     @override
     def build_critics(self, policies: dict[str, ActorCritic], env: BatchedEnv) -> None:
@@ -151,8 +138,8 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
         if self._one_pass:
             self.update({name: (batch, estimates[name]) for name, batch in seen.items()})
         else:
-            rollouts = {name: (batch._replace(next_state=None), estimates[name]) for name, batch in seen.items()}
-            self._descend_on(in_chunks(rollouts, self.chunk_length))
+            cut = partial(in_chunks, length=self.chunk_length)
+            self._descend_on({name: (cut(seen[name]._replace(next_state=None)), cut(estimates[name])) for name in seen})
         # Only now, so that the policy saw the same inputs in acting and in learning.
         self.update_observers(experience)
 

@@ -55,7 +55,7 @@ def staged(options: argparse.Namespace, recipe: EnvRecipe | None) -> EnvRecipe:
     if options.recipe is not None:
         recipe = options.recipe
     elif options.env is not None:
-        recipe = EnvRecipe(options.env)
+        recipe = EnvRecipe(options.env, last_action_and_reward=bool(recipe and recipe.last_action_and_reward))
     if recipe is None:
         raise InputError("Give a --config, a --ckpt_path or a --model.env. See --help for more ways.")
     kwargs = dict(recipe.kwargs)

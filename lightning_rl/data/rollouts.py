@@ -1,15 +1,16 @@
 """Fresh experience, for the on-policy algorithms."""
 
+import math
 from collections.abc import Iterator
 from typing import override
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from lightning_rl.data.rounds import RoundDataset
 from lightning_rl.data.transfer import BYTES_AT_ONCE, split_tree, to_device
 from lightning_rl.envs.trees import Tree, leaves, map_tree
+from lightning_rl.errors import InputError, check_count
 from lightning_rl.networks import Batch
 
 
@@ -21,13 +22,33 @@ class RolloutDataset(RoundDataset[dict[str, Batch]]):
         return to_device(self.collector.collect(self.pacing.steps_per_round), self.collector.device)
 
 
+def choose_chunk_length(given: int | None, has_memory: bool, n_steps: int, batch_size: int, whole: bool) -> int:
+    """By default a minibatch has about four chunks, or else, if it is a `whole` rollout, one for each copy."""
+    if not has_memory:
+        if given is not None:
+            raise InputError("chunk_length needs a policy with memory. Set policy.memory, as to gru.")
+        return 1
+    if given is None:
+        if whole:
+            return n_steps
+        divisors = [length for length in range(2, batch_size + 1) if n_steps % length == 0]
+        if not divisors:
+            raise InputError("Memory is trained on chunks of steps, so batch_size must hold a divisor of n_steps.")
+        return min(divisors, key=lambda length: abs(math.log(4 * length / batch_size)))
+    if n_steps % check_count("chunk_length", given, high=batch_size):
+        raise InputError(f"chunk_length ({given}) must divide n_steps ({n_steps}).")
+    return given
+
+
 def in_chunks(rollout: Tree, length: int) -> Tree:
-    """Cut [time, env, ...] leaves into [length, chunk, ...], where a chunk is consecutive steps of one copy."""
+    """Cut [time, env, ...] leaves into [length, chunk, ...], where a chunk is consecutive steps of one copy.
 
-    def cut(leaf: Tensor) -> Tensor:
-        return leaf.unflatten(0, (-1, length)).transpose(0, 1).flatten(1, 2)
-
-    return map_tree(cut, rollout)
+    A `Batch` keeps only the memory before each chunk, since a transformer's is far larger than all else.
+    """
+    if isinstance(rollout, Batch) and rollout.memory is not None:
+        first = in_chunks(rollout.memory[::length], 1)
+        return in_chunks(rollout._replace(memory=None, next_memory=None), length)._replace(memory=first)
+    return map_tree(lambda leaf: leaf.unflatten(0, (-1, length)).transpose(0, 1).flatten(1, 2), rollout)
 
 
 def shuffled_minibatches(chunks: Tree, n_minibatches: int, rng: np.random.Generator) -> Iterator[Tree]:

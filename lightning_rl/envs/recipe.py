@@ -17,6 +17,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from lightning_rl.envs.checks import CheckedEnv, explain
 from lightning_rl.envs.gymnasium_batch import GymnasiumBatch
 from lightning_rl.envs.infos import OLD_GYM
+from lightning_rl.envs.last_step import with_last_step
 from lightning_rl.envs.many_agents import SeparateAgents
 from lightning_rl.envs.pettingzoo_batch import PettingZooBatch
 from lightning_rl.envs.protocol import BatchedEnv
@@ -28,6 +29,7 @@ from lightning_rl.envs.wrapper_statistics import Statistics, WrapperStatistics
 from lightning_rl.errors import InputError, missing_extra, suggestion
 
 SIMULATORS = (gymnasium.Env, pettingzoo.ParallelEnv, pettingzoo.AECEnv)
+WRAPPERS = "env_wrappers"
 
 type Source = EnvSpec | Callable[..., Any]
 """What makes one environment."""
@@ -44,6 +46,7 @@ class EnvRecipe:
     share_weights: bool = True
     vectorized: bool = False
     info_keywords: Sequence[str] = ()
+    last_action_and_reward: bool = False
     given: Any = field(default=None, compare=False)
     """An environment, or a function that makes one. `name` is then only for messages."""
     statistics: Statistics = field(default_factory=list, compare=False)
@@ -87,9 +90,10 @@ class EnvRecipe:
             raise InputError(f"Cannot make the environment {self.name}: {reason}") from error
 
     def _make_here(self, source: Source, n_envs: int) -> BatchedEnv:
+        wrapped_by = WRAPPERS if self.wrappers else "last_action_and_reward" * self.last_action_and_reward
         if self.vectorized:
-            if not getattr(source, "vector_entry_point", None) or self.wrappers:
-                raise InputError("vectorized needs a Gymnasium id with a vector_entry_point, and no env_wrappers.")
+            if not getattr(source, "vector_entry_point", None) or wrapped_by:
+                raise InputError(f"vectorized needs an id with a vector_entry_point, and no {wrapped_by or WRAPPERS}.")
             return VectorBatch(
                 gymnasium.make_vec(self.name, n_envs, "vector_entry_point", **self.kwargs), self.info_keywords
             )
@@ -97,7 +101,7 @@ class EnvRecipe:
         parallel = isinstance(creator, type) and issubclass(creator, pettingzoo.ParallelEnv)
         time_limit = self.kwargs.get("max_episode_steps", getattr(source, "max_episode_steps", None))
         has_batch = hasattr(creator, "batch_class") and (parallel or isinstance(source, EnvSpec))
-        if has_batch and not self.wrappers and time_limit is None:
+        if has_batch and not wrapped_by and time_limit is None:
             creator = creator.batch_class
         elif not (isinstance(creator, type) and issubclass(creator, BatchedEnv)):
             with ExitStack() as made:  # those made so far are closed if one fails
@@ -107,8 +111,8 @@ class EnvRecipe:
                 return GymnasiumBatch(simulators, self.info_keywords)
             kind = TurnBasedBatch if isinstance(simulators[0], pettingzoo.AECEnv) else PettingZooBatch
             return kind(simulators, self.share_weights, self.info_keywords)
-        if self.wrappers:
-            raise InputError("env_wrappers wrap single environments, and this one is a batch.")
+        if wrapped_by:
+            raise InputError(f"{wrapped_by} can only wrap single environments, and this one is a batch.")
         batch = creator(n_envs, **(defaults | self.kwargs))
         # A bare batch has chosen its own groups. A PettingZoo face gets what its separate copies would.
         return SeparateAgents(batch) if parallel and not self.share_weights else batch
@@ -137,7 +141,7 @@ class EnvRecipe:
         if isinstance(simulator, gymnasium.Env):
             keep_score(simulator, n_own)
         self._set_wrappers(simulator)
-        return simulator
+        return with_last_step(simulator) if self.last_action_and_reward else simulator
 
     def _set_wrappers(self, simulator: Any) -> None:
         statistics = WrapperStatistics(simulator)

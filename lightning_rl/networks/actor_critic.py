@@ -15,7 +15,8 @@ from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.distributions import Distribution
 from lightning_rl.networks.heads import Head, make_head
 from lightning_rl.networks.layers import Activation, mlp
-from lightning_rl.networks.memory import Memory, MemoryKind, make_memory
+from lightning_rl.networks.memories import MemoryKind, make_memory
+from lightning_rl.networks.memory import Memory
 from lightning_rl.networks.policy import Policy, PolicyOptions
 from lightning_rl.options import Unpack
 
@@ -36,7 +37,8 @@ class ActorCritic(Policy):
     Args:
         net_arch: The hidden widths of the actor, and of the critic.
         activation: The nonlinearity of both.
-        memory: A layer after the encoder that is trained through time: `gru`, `lstm`, or a subclass of `Memory`.
+        memory: A layer after the encoder that is trained through time: `gru`, `lstm`, `transformer`, `lru`, or a
+            subclass of `Memory`.
         memory_size: Its width.
         log_std_init: The first log standard deviation of Box actions, in units of half their range.
         central_critic: What the critic also sees, in training only: the `observations` of all agents, or the

@@ -23,7 +23,7 @@ class Batch(NamedTuple):
     valid: Tensor | None
     """Marks the agents that were present. None if all were, which spares the losses the masking."""
     memory: Tensor | None = None
-    """The policy's memory before the step, or None for a feed-forward policy."""
+    """The policy's memory before the step, if it has one. A minibatch holds only that of its first step."""
     next_memory: Tensor | None = None
     state: Tensor | None = None
     """What a central critic knows before the step, as a vector for each agent. No actor may read it."""

@@ -1,15 +1,13 @@
 """Memory that forgets at the start of each episode."""
 
-from collections.abc import Callable
 from typing import Literal, override
 
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.errors import check_choice, check_count
-from lightning_rl.networks.layers import MAX_WIDTH
+from lightning_rl.errors import check_choice
 
-MemoryKind = Literal["gru", "lstm"]
+RecurrentKind = Literal["gru", "lstm"]
 
 
 class Memory(nn.Module):
@@ -43,7 +41,7 @@ class Memory(nn.Module):
 class RecurrentMemory(Memory):
     """Torch's GRU or LSTM."""
 
-    def __init__(self, n_inputs: int, size: int, kind: MemoryKind = "gru") -> None:
+    def __init__(self, n_inputs: int, size: int, kind: RecurrentKind = "gru") -> None:
         super().__init__(n_inputs, size)
         self.is_lstm = check_choice("memory", kind, ("gru", "lstm")) == "lstm"
         self.state_size = size * (2 if self.is_lstm else 1)
@@ -64,8 +62,7 @@ class RecurrentMemory(Memory):
         begins = start.clone()
         begins[0] = True
         column = begins.T.flatten().cumsum(0).view(n_rows, n_steps).T - 1
-        time = torch.arange(n_steps, device=start.device)[:, None]
-        age = time - (time * begins).cummax(0).values
+        age = episode_ages(start)
         depth, n_columns = int(age.max()) + 1, int(column[-1, -1]) + 1
         place = (age * n_columns + column).flatten()
         spread = inputs.new_zeros(depth * n_columns, inputs.shape[-1]).index_copy(0, place, inputs.flatten(0, 1))
@@ -82,6 +79,7 @@ class RecurrentMemory(Memory):
         return outputs, torch.cat(halves, dim=-1)[0]
 
 
-def make_memory(given: MemoryKind | Callable[[int, int], Memory], n_inputs: int, size: int) -> Memory:
-    size = check_count("memory_size", size, high=MAX_WIDTH)
-    return RecurrentMemory(n_inputs, size, given) if isinstance(given, str) else given(n_inputs, size)
+def episode_ages(start: Tensor, first: Tensor | int = 0) -> Tensor:
+    """For [time, row] flags, the steps since each episode's start. One that is under way begins at the age `first`."""
+    time = torch.arange(len(start), device=start.device)[:, None]
+    return time - torch.where(start, time, -first).cummax(0).values

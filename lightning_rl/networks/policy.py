@@ -22,7 +22,7 @@ from lightning_rl.networks.memory import Memory
 from lightning_rl.networks.normalizers import ObservationNormalizer
 from lightning_rl.networks.text import ChoiceScorer, TextEncoder, TextOptions
 
-PLAIN_LAYERS = (nn.Identity, nn.Linear, nn.Conv2d, nn.Flatten, nn.ReLU, nn.ELU, nn.SiLU)
+PLAIN_LAYERS = (nn.Identity, nn.Linear, nn.Conv2d, nn.Flatten, nn.ReLU, nn.ELU, nn.SiLU, nn.LayerNorm, nn.Embedding)
 
 
 class PolicyOptions(TypedDict, total=False):

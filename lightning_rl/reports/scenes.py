@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
+from lightning_rl.envs.last_step import own_observation
 from lightning_rl.envs.text import CHOICES, has_choices
 from lightning_rl.envs.trees import Tree, leaves
 
@@ -24,6 +25,7 @@ def printable(text: str, colours: bool = False) -> str:
 def scene(env: Any, observation: Tree) -> str:
     if env.render_mode == "ansi":
         return env.render()
+    observation = own_observation(env, observation)
     if describe := getattr(env.unwrapped, "describe", None):
         return describe(observation)
     if has_choices(env.observation_space):

@@ -42,7 +42,9 @@ HARMLESS_KINDS: dict[str, tuple[type, ...]] = {
 PREFIXES = ("lightning_rl.", "torch.nn.", "torch.optim.", "pytorch_lightning.", "gymnasium.")
 """What may be imported to find out which class it is."""
 
-EXTRA_ENV = re.compile(r"mpe2\.[a-z_]+_v\d+(\.parallel_env)?|mpe2:mpe/[\w-]+")
+EXTRA_ENV = re.compile(
+    r"mpe2\.[a-z_]+_v\d+(\.parallel_env)?|(mpe2:mpe/|minigrid:MiniGrid-|minigrid:BabyAI-|popgym:popgym-)[\w-]+"
+)
 WORD = re.compile(r"[\w -]*")
 
 
@@ -127,7 +129,7 @@ def _check_env_arguments(model: Config) -> None:
     spec = gymnasium.registry.get(model["env"]) or (pettingzoo.parallel_registry | pettingzoo.aec_registry).get(
         model["env"]
     )
-    if spec and not str(spec.entry_point).startswith(("gymnasium.envs.", "lightning_rl.", "mpe2.")):
+    if not str(spec.entry_point if spec else model["env"]).startswith(("gymnasium.envs.", "lightning_rl.", "mpe2")):
         for keys, text in _strings([model.get("env_kwargs"), model.get("evaluation", {}).get("variants")]):
             if not WORD.fullmatch(text) or re.search("dir|file|folder|path|log|out|save", keys[-1]):
                 raise Untrusted(f"the argument {keys[-1]} of {model['env']}")

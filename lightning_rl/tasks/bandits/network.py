@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from lightning_rl.errors import InputError, check_count
 from lightning_rl.networks import ActorCritic
 from lightning_rl.networks.layers import mlp
-from lightning_rl.networks.memory import MemoryKind, RecurrentMemory
+from lightning_rl.networks.memory import RecurrentKind, RecurrentMemory
 
 
 class PerArmActorCritic(ActorCritic):
@@ -29,7 +29,7 @@ class PerArmActorCritic(ActorCritic):
         self,
         observation_space: Space,
         action_space: Space,
-        memory: MemoryKind = "gru",
+        memory: RecurrentKind = "gru",
         memory_size: int = 16,
         width: int = 32,
     ) -> None:
@@ -44,7 +44,7 @@ class PerArmActorCritic(ActorCritic):
 class PerArmMemory(RecurrentMemory):
     """Each arm's memory is told whether the arm was pulled, and whether it paid."""
 
-    def __init__(self, kind: MemoryKind, arms: int, size: int) -> None:
+    def __init__(self, kind: RecurrentKind, arms: int, size: int) -> None:
         super().__init__(2, check_count("memory_size", size), kind)
         self.arms = arms
         self.state_size *= arms

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from lightning_rl.errors import InputError, check_count
 from lightning_rl.networks import Batch, Encoder, Signaller
 from lightning_rl.networks.layers import Linear, mlp
-from lightning_rl.networks.memory import MemoryKind
+from lightning_rl.networks.memory import RecurrentKind
 from lightning_rl.tasks.particles.physics import N_MOVES, N_SUMMARIES
 from lightning_rl.tasks.particles.sight import Sight
 
@@ -62,7 +62,7 @@ class ParticlePolicy(Signaller):
         observation_space: Space,
         action_space: Space,
         width: int = 64,
-        memory: MemoryKind | None = None,
+        memory: RecurrentKind | None = None,
         future: bool = False,
         attention: bool = False,
         goal_head: bool = True,
