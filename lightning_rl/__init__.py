@@ -7,9 +7,9 @@ from lightning_rl import tasks as tasks  # registers the environments
 
 if TYPE_CHECKING:
     from lightning_rl.agent import Agent, load
-    from lightning_rl.algorithms import A2C, DQN, DRRN, MADDPG, PPO, SAC, TD3, QLearning, Schedule
+    from lightning_rl.algorithms import A2C, BC, DQN, DRRN, MADDPG, PPO, SAC, TD3, QLearning, Schedule
 
-__all__ = ["A2C", "DQN", "DRRN", "MADDPG", "PPO", "SAC", "TD3", "Agent", "QLearning", "Schedule", "load"]
+__all__ = ["A2C", "BC", "DQN", "DRRN", "MADDPG", "PPO", "SAC", "TD3", "Agent", "QLearning", "Schedule", "load"]
 
 
 def __getattr__(name: str) -> Any:

@@ -21,6 +21,7 @@ COMMANDS = {
         "sweep": "Train several seeds and settings in parallel, and compare them.",
         "report": "Write one HTML page for runs and sweeps.",
         "watch": "Show an agent's episodes, as a GIF or a transcript.",
+        "record": "Write an agent's episodes as a Minari dataset.",
         "play": "Play an environment yourself, in the terminal.",
         "list": "Show the shipped experiments.",
     }.items()

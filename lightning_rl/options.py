@@ -1,7 +1,7 @@
 """Annotations that tell an editor more than they tell the command line, which reads constructors too.
 
 With the real `Unpack` it would take a base's options from the TypedDict, which has no defaults. And a config can only
-name an environment, while Python may also give one.
+name an environment or a teacher, while Python may also give one.
 """
 
 from typing import TYPE_CHECKING
@@ -13,9 +13,12 @@ if TYPE_CHECKING:
     from gymnasium import Env
     from pettingzoo import AECEnv, ParallelEnv
 
+    from lightning_rl.data.teachers import Teacher
+
     type EnvLike = str | Env | ParallelEnv | AECEnv | Callable[..., Env | ParallelEnv | AECEnv]
+    type TeacherLike = str | Teacher | Callable[..., object]
 else:
     type Unpack[Options] = Options
-    EnvLike = str
+    EnvLike = TeacherLike = str
 
-__all__ = ["EnvLike", "Unpack"]
+__all__ = ["EnvLike", "TeacherLike", "Unpack"]

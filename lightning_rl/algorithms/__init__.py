@@ -2,6 +2,7 @@
 
 from lightning_rl.algorithms.a2c import A2C
 from lightning_rl.algorithms.algorithm import Algorithm
+from lightning_rl.algorithms.bc import BC
 from lightning_rl.algorithms.dqn import DQN
 from lightning_rl.algorithms.drrn import DRRN
 from lightning_rl.algorithms.maddpg import MADDPG
@@ -16,6 +17,7 @@ from lightning_rl.training.schedules import Schedule
 
 __all__ = [
     "A2C",
+    "BC",
     "DQN",
     "DRRN",
     "MADDPG",

@@ -15,6 +15,7 @@ from typing import IO, Any, ClassVar, Self, TypedDict, cast, override
 
 import torch
 from gymnasium import Space
+from numpy.random import SeedSequence
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
@@ -38,6 +39,7 @@ from lightning_rl.data.seeding import (
 from lightning_rl.data.study import study_of
 from lightning_rl.data.transfer import to_device
 from lightning_rl.envs import BatchedEnv, Group
+from lightning_rl.envs.checks import CheckedEnv
 from lightning_rl.envs.input_files import changed_file, with_absolute_paths
 from lightning_rl.envs.protocol import CannotRestore, State
 from lightning_rl.envs.recipe import EnvRecipe
@@ -45,16 +47,17 @@ from lightning_rl.envs.text import ids_in, text_id, texts_of
 from lightning_rl.errors import InputError, RunError, check_count, check_number, suggestion
 from lightning_rl.networks import Batch, Policy
 from lightning_rl.networks.conventions import Conventions
-from lightning_rl.networks.normalizers import RewardScaler
+from lightning_rl.networks.normalizers import RewardScaler, RunningMoments
 from lightning_rl.networks.observers import Observer
 from lightning_rl.options import EnvLike
 from lightning_rl.runs.attach import attach_run_callbacks, check_trainer_options
 from lightning_rl.runs.checkpoint_file import KEY, Checkpoint, get_state, put_state, read_checkpoint
 from lightning_rl.runs.description import Config, describe
-from lightning_rl.runs.loading import load_networks, load_opponents
+from lightning_rl.runs.loading import load_networks, load_policies
 from lightning_rl.runs.loop import publish
 from lightning_rl.runs.migrations import conventions_of
 from lightning_rl.runs.overrides import changed_options, check_files, check_overrides
+from lightning_rl.runs.sources import ENV_ARGUMENTS
 from lightning_rl.training.clock import Clock
 from lightning_rl.training.losses import Losses
 from lightning_rl.training.optimization import Optimization, scheduled_groups
@@ -130,7 +133,8 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         *("optimizer_class", "optimizer_kwargs", "normalize_rewards", "initial_weights", "last_action_and_reward"),
     )
     """Arguments that the saved state depends on."""
-    collector_class: ClassVar[type[Collector]] = Collector
+    clones: ClassVar[bool] = False
+    """Whether it imitates, and so leaves its critics untrained."""
     steps_per_round: int
     updates_per_round = 1
     minibatch_size = 1.0
@@ -183,6 +187,8 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             "policy": policy,
             "env_kwargs": env_kwargs,
             "evaluation": evaluation,
+            "env_wrappers": env_wrappers,
+            "last_action_and_reward": last_action_and_reward,
         }
         self.environments = Environments(
             env,
@@ -221,7 +227,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         self.reward_scalers = nn.ModuleList(RewardScaler(self.gamma) for _ in self.groups if normalize_rewards)
         self._resumed: State | None = None
         """A checkpoint's state, from loading until the ranks have their devices and environments."""
-        self._loaded_opponents: dict[str, dict[str, Policy]] = {}
+        self._others: dict[str, dict[str, Policy]] = {}
         self._said: set[str] = set()
 
     @property
@@ -261,6 +267,10 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         """Refuse settings that cannot be split over the ranks."""
         if self.n_envs < self.ranks.size:
             raise InputError(f"n_envs ({self.n_envs}) must be at least the number of devices ({self.ranks.size}).")
+
+    def rate(self) -> float:
+        """The learning rate of the next round."""
+        return self.scheduled("learning_rate")
 
     def progress_of(self, schedule: str) -> float:
         return self.clock.progress
@@ -349,7 +359,15 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             self.to(self.device)
 
     def start_from(self, path: str) -> None:
-        load_networks(self.networks, read_checkpoint(path), path)
+        load_networks(self.networks, checkpoint := read_checkpoint(path), path)
+        if get_state(checkpoint, path)["clones"] and not self.clones:
+            self.take_over_from_cloning()
+
+    def take_over_from_cloning(self) -> None:
+        """The agent will now see other states than its teacher did, and new statistics would change what it does."""
+        for module in self.networks.modules():
+            if isinstance(module, RunningMoments):
+                module.settle()
 
     def _remaining_parameters(self) -> list[Tensor]:
         taken = {weight for each in self.optimization.updaters[1:] for weight in each.parameters()}
@@ -394,8 +412,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         seed = seed_sequence(self.seed, Purpose.TRAINING, self.ranks.rank, self.clock.env_steps)
         seed_global_generators(seed)
         self._opponents()  # a bad one is refused now
-        env = self.environments.for_training(self.ranks.share_size(self.n_envs))
-        self.collector = self.collector_class(env, self.policies, seed, self.device)
+        self.collector = self.make_collector(seed)
         self.side_masked = any(agents.action_mask is not None for agents in self.collector.groups.values())
         self.collector.counts_successes = self.environments.curriculum.needs_success
         if (saved := self._resumed) is not None:
@@ -412,6 +429,12 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         context = StepContext(self, self.ranks, self.schedules, self._explain_plain_step)
         self.optimization.start(context, rounds * self.updates_per_round, self.minibatch_size)
         self.prepare_to_act(testing=False)
+
+    def training_env(self) -> CheckedEnv:
+        return self.environments.for_training(self.ranks.share_size(self.n_envs))
+
+    def make_collector(self, seed: SeedSequence) -> Collector:
+        return Collector(self.training_env(), self.policies, seed, self.device)
 
     def _explain_plain_step(self, reason: str) -> None:
         if self.optimization.compile:  # by default it was only our idea
@@ -447,7 +470,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         self.optimization.before_step()
         self.prepare_to_act(testing=False)
         for experience in rounds:
-            self.optimization.set_rate(self.trainer, self.scheduled("learning_rate"))
+            self.optimization.set_rate(self.trainer, self.rate())
             self.learn(experience)
             self.clock.env_steps += self.steps_per_round * self.n_envs
             if self.environments.follow_curriculum(self.collector, self.clock.env_steps, self.ranks.sum):
@@ -537,13 +560,16 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         return replace(evaluator, say=partial(self.notify, once=True), opponents=self._opponents())
 
     def _opponents(self) -> dict[str, Policy] | None:
-        if (path := self.evaluation.opponent) in (None, "random", "self"):
-            return None
-        if path not in self._loaded_opponents:
-            own = {name: self._init_args.get(name) for name in ("env", "env_kwargs", "env_wrappers", "share_weights")}
+        path = self.evaluation.opponent
+        return None if path in (None, "random", "self") else self.other_policies(str(path))
+
+    def other_policies(self, path: str) -> dict[str, Policy]:
+        """Those of another run's checkpoint, for this run's environment."""
+        if path not in self._others:
+            own = {name: self._init_args.get(name) for name in (*ENV_ARGUMENTS, "share_weights")}
             self.prepare_to_act(testing=True)
-            self._loaded_opponents[str(path)] = load_opponents(str(path), self, own)
-        return {name: policy.to(self.device) for name, policy in self._loaded_opponents[str(path)].items()}
+            self._others[path] = load_policies(path, self, own)
+        return {name: policy.to(self.device).eval() for name, policy in self._others[path].items()}
 
     def results(self) -> Results:
         """Test the current weights."""
@@ -604,6 +630,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             "config": self.config(),
             "conventions": self.conventions.record,
             "side_masked": self.side_masked,
+            "clones": self.clones,
             "files": self.environments.files,
             "statistics": self.environments.statistics,
             "curriculum": self.environments.curriculum.state_dict(),

@@ -24,6 +24,8 @@ class QOptions(SamplingOptions, total=False):
     target_update_interval: int | float | None
     tau: float
     normalize_rewards: bool
+    sequence_length: int | None
+    burn_in: int | None
 
 
 class DQN(OffPolicyAlgorithm[QNetwork]):
@@ -77,11 +79,18 @@ def q_learning_loss(
     policy: QNetwork, target: QNetwork, batch: Batch, lookahead: NStepTarget, double: bool, huber: bool
 ) -> tuple[Loss, dict[str, Tensor]]:
     """The error of Q(s, a) against r + discount Q'(s', a'), and the network's own losses."""
-    q, network_losses = policy.evaluate(batch)
-    with acting([policy, target]):
-        seen = map_tree(as_rows, (lookahead.observation, lookahead.action_mask))
-        following = target.action_values(*seen)
-        best = (policy.action_values(*seen) if double else following).mode()
-        next_value = following.of(best).view_as(q)
+    if lookahead.position is None:
+        q, network_losses = policy.evaluate(batch)
+        with acting([policy, target]):
+            seen = map_tree(as_rows, (lookahead.observation, lookahead.action_mask))
+            following = target.action_values(*seen)
+            best = (policy.action_values(*seen) if double else following).mode()
+            next_value = following.of(best).view_as(q)
+    else:  # a sequence holds what its own steps lead to
+        values, network_losses = policy.batch_values(batch)
+        q = values.taken(batch.action)
+        with acting([target]):
+            following, _ = target.batch_values(batch)
+            next_value = following.of((values if double else following).mode()).view_as(q).gather(0, lookahead.position)
     td = td_loss(q, lookahead.reward, lookahead.discount, next_value, batch.valid, huber)
     return Loss(td, {"td": td, "q": masked_mean(q.detach(), batch.valid)}), network_losses

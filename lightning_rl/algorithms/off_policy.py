@@ -10,7 +10,7 @@ from gymnasium import Space
 from torch.optim import Optimizer
 
 from lightning_rl.algorithms.algorithm import MAX_ROUND, Algorithm, RunOptions, only_in_fit
-from lightning_rl.data.replay import NStepTarget, ReplayBuffer, ReplayDataset, ReplayRound, Sampling
+from lightning_rl.data.replay import NStepTarget, ReplayBuffer, ReplayDataset, ReplayRound, Sampling, Sequences
 from lightning_rl.envs import Group
 from lightning_rl.envs.protocol import State
 from lightning_rl.envs.spaces import leaf_shape, space_tree
@@ -22,6 +22,7 @@ from lightning_rl.training import Loss, Schedule
 from lightning_rl.training.targets import TargetNetworks
 
 MAX_BUFFER, MAX_N_STEPS = 2**30, 1_000
+USUAL_SEQUENCE = 8
 
 type ReplayMinibatch = dict[str, tuple[Batch, NStepTarget]]
 
@@ -57,9 +58,11 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
             the cost of past exploration into the values.
         target_update_interval: Environment steps between updates of the target network. Null leaves them to the method.
         tau: The part of the way that such an update goes. With 1 it is a copy.
+        sequence_length: For a policy with memory, the consecutive steps that are learned from together. By default 8.
+        burn_in: Steps before those, which bring the stored memory up to date and have no loss. By default 8.
     """
 
-    fixed_on_resume = (*Algorithm.fixed_on_resume, "buffer_size")
+    fixed_on_resume = (*Algorithm.fixed_on_resume, "buffer_size", "sequence_length")
 
     def __init__(
         self,
@@ -78,6 +81,8 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
         tau: float = 1.0,
         max_grad_norm: float | None = 10.0,
         normalize_rewards: bool = False,
+        sequence_length: int | None = None,
+        burn_in: int | None = None,
         **kwargs: Unpack[ReplayOptions],
     ) -> None:
         super().__init__(
@@ -92,7 +97,8 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
         self.steps_per_round = check_count("train_freq", train_freq, high=MAX_ROUND // self.n_envs)
         gradient_steps = self.steps_per_round * self.n_envs if gradient_steps == -1 else gradient_steps
         buffer_size = check_count("buffer_size", buffer_size, self.steps_per_round * self.n_envs, MAX_BUFFER)
-        self.replay = {name: ReplayBuffer(buffer_size // self.n_envs) for name in self.groups}
+        sequences = self._sequences(sequence_length, burn_in, batch_size, buffer_size // self.n_envs)
+        self.replay = {name: ReplayBuffer(buffer_size // self.n_envs, sequences) for name in self.groups}
         self.sampling = Sampling(
             warm_up=math.ceil(check_count("learning_starts", learning_starts, low=0) / self.n_envs),
             minibatches_per_round=check_count("gradient_steps", gradient_steps, high=MAX_ROUND),
@@ -104,6 +110,20 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
         interval = target_update_interval
         self.target_update_interval = None if interval is None else check_count("target_update_interval", interval)
         self.tau = check_number("tau", tau, 0, 1)
+
+    def _sequences(self, length: int | None, burn_in: int | None, batch_size: int, capacity: int) -> Sequences | None:
+        if not self.has_memory:
+            if length is not None or burn_in is not None:
+                raise InputError("sequence_length and burn_in need a policy with memory. Set policy.memory, as to gru.")
+            return None
+        longest = check_count("batch_size", batch_size)
+        length = check_count("sequence_length", min(USUAL_SEQUENCE, longest) if length is None else length, 1, longest)
+        burn_in = check_count("burn_in", USUAL_SEQUENCE if burn_in is None else burn_in, low=0)
+        if burn_in + length > capacity:
+            raise InputError(
+                f"buffer_size keeps {capacity} steps of each copy, fewer than burn_in and sequence_length."
+            )
+        return Sequences(length, burn_in)
 
     @override
     def build_networks(self) -> None:
@@ -188,10 +208,8 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
         for name, buffer in self.replay.items():
             # The ranks hold the same times of different copies, so any number of ranks can share them out anew.
             saved, own = [state["replay"][name] for state in states], self.ranks.share(self.n_envs)
-            steps = map_tree(
-                lambda *parts, own=own: np.concatenate(parts, 1)[:, own], *(part["steps"] for part in saved)
-            )
-            buffer.load_state_dict(saved[0] | {"steps": steps})
+            arrays = ({key: part[key] for key in ("steps", "memories")} for part in saved)
+            buffer.load_state_dict(saved[0] | map_tree(lambda *x, own=own: np.concatenate(x, 1)[:, own], *arrays))
             if not exact:
                 buffer.cut_episodes()
         return exact

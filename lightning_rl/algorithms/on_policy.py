@@ -15,6 +15,7 @@ from lightning_rl.algorithms.algorithm import MAX_ROUND, Algorithm, RunOptions, 
 from lightning_rl.data.central import central_sizes
 from lightning_rl.data.rollouts import RolloutDataset, choose_chunk_length, in_chunks, shuffled_minibatches
 from lightning_rl.envs import BatchedEnv
+from lightning_rl.envs.protocol import State
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError, check_count, check_number
 from lightning_rl.functional import generalized_advantages
@@ -24,6 +25,7 @@ from lightning_rl.networks.central import joint_observations
 from lightning_rl.networks.policy import acting
 from lightning_rl.options import EnvLike, Unpack
 from lightning_rl.training import Loss
+from lightning_rl.training.hand_over import HandOver
 from lightning_rl.training.schedules import Schedule
 
 
@@ -68,6 +70,8 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
         chunk_length: For a policy with memory, the steps that a gradient goes back through. It must divide
             `n_steps`. By default a minibatch has about four chunks, or all of a rollout's.
     """
+
+    hand_over = HandOver()
 
     def __init__(
         self,
@@ -119,6 +123,24 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
         if self.n_envs // self.ranks.size * self.steps_per_round // self.chunk_length < self.n_minibatches:
             raise InputError(f"batch_size is too small to give each of {self.ranks.size} devices a part. Raise it.")
 
+    @override
+    def take_over_from_cloning(self) -> None:
+        super().take_over_from_cloning()
+        self.hand_over = HandOver.for_run(self.clock.budget, self.steps_per_round * self.n_envs)
+
+    @override
+    def rate(self) -> float:
+        return super().rate() * self.hand_over.rate_factor(self.clock.env_steps)
+
+    @override
+    def rank_state(self) -> State:
+        return super().rank_state() | {"hand_over": self.hand_over.head_start}
+
+    @override
+    def load_rank_states(self, states: list[State]) -> bool:
+        self.hand_over = HandOver(states[0]["hand_over"] if states else 0)
+        return super().load_rank_states(states)
+
     @abstractmethod
     def loss(self, batch: Batch, prediction: Prediction, targets: Targets) -> Loss:
         """The loss of one group's minibatch. `prediction` is from the current weights, and carries the gradient."""
@@ -135,11 +157,12 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
             seen = self._with_joint_observations(experience)
             estimate = self._values_at_time_limits if self._one_pass else self.targets
             estimates = {name: estimate(name, batch) for name, batch in seen.items()}
-        if self._one_pass:
-            self.update({name: (batch, estimates[name]) for name, batch in seen.items()})
-        else:
-            cut = partial(in_chunks, length=self.chunk_length)
-            self._descend_on({name: (cut(seen[name]._replace(next_state=None)), cut(estimates[name])) for name in seen})
+        with self.hand_over.holding(self.policies.values(), self.clock.env_steps):
+            if self._one_pass:
+                self.update({name: (batch, estimates[name]) for name, batch in seen.items()})
+            else:
+                cut = partial(in_chunks, length=self.chunk_length)
+                self._descend_on({x: (cut(seen[x]._replace(next_state=None)), cut(estimates[x])) for x in seen})
         # Only now, so that the policy saw the same inputs in acting and in learning.
         self.update_observers(experience)
 

@@ -10,7 +10,7 @@ from torch.optim import SGD, Optimizer
 from lightning_rl.algorithms.algorithm import Algorithm, RunOptions, only_in_fit
 from lightning_rl.data.rollouts import RolloutDataset
 from lightning_rl.envs.trees import map_tree
-from lightning_rl.errors import check_number
+from lightning_rl.errors import InputError, check_number
 from lightning_rl.functional import td_loss
 from lightning_rl.networks import Batch, LinearQNetwork, QNetwork
 from lightning_rl.networks.batch import as_rows
@@ -55,6 +55,8 @@ class QLearning(Algorithm[QNetwork, dict[str, Batch], dict[str, Batch]]):
             normalize_rewards=normalize_rewards,
             **kwargs,
         )
+        if self.has_memory:
+            raise InputError("QLearning learns from single steps, which cannot train a memory. Use DQN.")
         self.schedules["epsilon"] = as_schedule("epsilon", epsilon, high=1)
         self.test_epsilon = check_number("test_epsilon", test_epsilon, 0, 1)
 

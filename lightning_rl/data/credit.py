@@ -7,14 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_rl.data.streams import Steps, at_times
 from lightning_rl.envs.protocol import State
 from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.networks import Batch
 
 OUTCOME = ("terminated", "truncated", "next_observation", "next_state", "next_action_mask")
-
-type Steps = Tree
-"""A `Batch` whose leaves are still arrays."""
 
 
 class Credit(ABC):
@@ -47,7 +45,7 @@ class Credit(ABC):
             found.append((began[env, agent], np.full(len(env), time), env, agent))
             rewards.append(total[env, agent])
             began[env, agent] = -1
-        held = _at_times(steps, began.clip(min=0)[None])
+        held = at_times(steps, began.clip(min=0)[None])
         self._held = held._replace(reward=total[None], valid=(began >= 0)[None])
         return steps, tuple(map(np.concatenate, zip(*found, strict=True))), np.concatenate(rewards)
 
@@ -77,7 +75,7 @@ class TurnCredit(Credit):
         first, last = np.ones((2, *marks.shape), np.int64)
         valid, reward = np.zeros_like(marks), np.zeros(marks.shape, np.float32)
         first[place], last[place], valid[place], reward[place] = began, closed, True, rewards
-        fields = {name: _at_times(field, last if name in OUTCOME else first) for name, field in steps._asdict().items()}
+        fields = {name: at_times(field, last if name in OUTCOME else first) for name, field in steps._asdict().items()}
         packed = steps._replace(**fields | {"reward": reward, "valid": valid})
         # A player's last move here is followed by padding, so it must take its value from its own next observation.
         is_last = valid & ~np.concatenate([valid[1:], np.zeros_like(valid[:1])])
@@ -100,7 +98,7 @@ class LateCredit(Credit):
         source = np.broadcast_to(np.arange(1, len(steps.start))[:, None, None], batch.start.shape).copy()
         valid, reward = np.zeros_like(batch.start), np.zeros(batch.start.shape, np.float32)
         source[place], valid[place], reward[place] = began, True, rewards
-        settled = _at_times(steps, source)._replace(reward=reward, valid=valid)
+        settled = at_times(steps, source)._replace(reward=reward, valid=valid)
         withheld = np.concatenate([batch.valid[1:] & ~valid[1:], np.zeros_like(valid[:1])])
         return settled._replace(truncated=settled.truncated | (withheld & valid & ~settled.terminated))
 
@@ -111,9 +109,3 @@ def _with_valid(batch: Steps) -> Steps:
 
 def _join(first: Tree, rest: Tree) -> Tree:
     return torch.cat([first, rest]) if isinstance(rest, Tensor) else np.concatenate([first, rest])
-
-
-def _at_times(steps: Steps, times: np.ndarray) -> Steps:
-    """For each [time, env, agent] place, that agent's step at the given time."""
-    env, agent = np.arange(times.shape[1])[:, None], np.arange(times.shape[2])
-    return map_tree(lambda leaf: leaf[times, env, agent], steps)

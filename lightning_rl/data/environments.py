@@ -38,6 +38,7 @@ class Environments:
         self.statistics: Statistics = []
         """Of the training environment's wrappers, after the latest training step."""
         self._read: set[Path] = set()
+        self._has_statistics = False
 
     @property
     def final(self) -> EnvRecipe:

@@ -14,7 +14,7 @@ from lightning_rl.envs.protocol import Figures, Outcome, Step, View
 from lightning_rl.envs.simulators import Result, SimulatorBatch
 from lightning_rl.envs.single_agent import SOLE_GROUP, sole_group, sole_view, with_agent_axis
 from lightning_rl.envs.spaces import ACTION_MASK, check_declared, space_tree, stack_observations
-from lightning_rl.envs.trees import map_tree
+from lightning_rl.envs.trees import Tree, map_tree
 from lightning_rl.errors import RunError
 
 
@@ -34,6 +34,13 @@ class GymnasiumBatch(SimulatorBatch):
     def report(self, means: Figures) -> Figures:
         own_report = getattr(self.unwrapped, "report_means", None)
         return own_report(means) if own_report else means
+
+    @override
+    def teacher_actions(self) -> dict[str, Tree] | None:
+        if not self.simulators[0].has_wrapper_attr("teacher_action"):
+            return None
+        actions = [simulator.get_wrapper_attr("teacher_action")() for simulator in self.simulators]
+        return {SOLE_GROUP: with_agent_axis(stack_observations(space_tree(self.simulators[0].action_space), actions))}
 
     @override
     def _reset_copy(self, row: int, seed: int) -> Result:

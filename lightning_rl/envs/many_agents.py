@@ -48,6 +48,11 @@ class SeparateAgents(BatchWrapper):
         states = self.env.states()
         return states and self._split(states)
 
+    @override
+    def teacher_actions(self) -> dict[str, Tree] | None:
+        actions = self.env.teacher_actions()
+        return actions and self._split(actions)
+
 
 class ParallelBatchOfOne(ParallelEnv):
     """The PettingZoo face of a batch whose agents all stay for the whole episode.

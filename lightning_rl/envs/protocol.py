@@ -103,6 +103,10 @@ class BatchedEnv(ABC):
         """What a central critic may know now, as [env, agent, n] floats for each group. No actor ever sees it."""
         return None
 
+    def teacher_actions(self) -> dict[str, Tree] | None:
+        """What each group's agents should do now, as [env, agent, ...] actions, if the environment knows."""
+        return None
+
     def statistics(self) -> list[dict[str, np.ndarray]]:
         """Those of wrappers such as `NormalizeObservation`, pooled over the copies."""
         return []
@@ -151,6 +155,10 @@ class BatchWrapper(BatchedEnv):
     @override
     def states(self) -> dict[str, np.ndarray] | None:
         return self.env.states()
+
+    @override
+    def teacher_actions(self) -> dict[str, Tree] | None:
+        return self.env.teacher_actions()
 
     @override
     def statistics(self) -> list[dict[str, np.ndarray]]:

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space, iterate
 
-from lightning_rl.envs.text import has_choices, is_text, text_ids
+from lightning_rl.envs.text import has_choices, is_text, text_ids, texts_of
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import InputError, RunError
 
@@ -104,6 +104,15 @@ def _stack_sequences(space: spaces.Sequence, values: Sequence[Tree]) -> np.ndarr
         for row, item in zip(rows, items, strict=False):
             row[0], row[1:] = 1, spaces.flatten(space.feature_space, item)
     return padded
+
+
+def value_at(place: tuple[int, ...], space: Space, stacked: np.ndarray) -> Tree:
+    """One value of a leaf, back in the form that the environment gave it."""
+    if is_text(space):
+        return texts_of([int(stacked[place])])[0]
+    if isinstance(space, spaces.Sequence):
+        return tuple(spaces.unflatten(space.feature_space, row[1:]) for row in stacked[place] if row[0])
+    return stacked[place].astype(space.dtype)
 
 
 def check_declared(space: Space, observation: Tree) -> None:

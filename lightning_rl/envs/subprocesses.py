@@ -143,6 +143,10 @@ class SubprocessBatch(BatchedEnv):
         return _concatenate(self._ask("states", [()] * len(self._shares)))
 
     @override
+    def teacher_actions(self) -> dict[str, Tree] | None:
+        return _concatenate(self._ask("teacher_actions", [()] * len(self._shares)))
+
+    @override
     def statistics(self) -> Statistics:
         return pooled(self._ask("statistics", [()] * len(self._shares)))
 

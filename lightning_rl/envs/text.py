@@ -4,8 +4,10 @@ Equal texts have equal ids in every process, so ranks and workers never have to 
 """
 
 import hashlib
+import re
 import sys
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, override
 
 import numpy as np
@@ -49,6 +51,12 @@ def is_text(space: Space) -> bool:
 def has_choices(observation_space: Space) -> bool:
     choices = observation_space.spaces.get(CHOICES) if isinstance(observation_space, spaces.Dict) else None
     return isinstance(choices, spaces.Sequence) and is_text(choices)
+
+
+@lru_cache(maxsize=2**16)
+def sentences_of(text: str) -> tuple[str, ...]:
+    """Its lines, each cut after any stop that a space follows."""
+    return tuple(filter(None, map(str.strip, re.split(r"\n|(?<=[.!?])\s|(?<=\u3002)", text))))
 
 
 def digest(text: Text) -> int:

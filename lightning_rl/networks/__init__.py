@@ -3,6 +3,7 @@
 from lightning_rl.networks.actor_critic import ActorCritic, Prediction
 from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.encoders import Encoder, SpaceEncoder
+from lightning_rl.networks.entities import EntityEncoder
 from lightning_rl.networks.heads import BoxHead, Head
 from lightning_rl.networks.lru import LRUMemory
 from lightning_rl.networks.memory import Memory
@@ -18,6 +19,7 @@ __all__ = [
     "Batch",
     "BoxHead",
     "Encoder",
+    "EntityEncoder",
     "Head",
     "LRUMemory",
     "LinearQNetwork",

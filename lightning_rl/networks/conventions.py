@@ -1,4 +1,4 @@
-"""How a network reads each observation space and scales each action space.
+"""How a network reads each observation space and scales each action space, and which pretrained model it stands on.
 
 Weights mean nothing without these choices, so a checkpoint records them. The rules can then improve without changing
 what an old agent does.
@@ -14,6 +14,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 HUGE, HUGE_SYMMETRIC = 1e6, 1e4
+N_CODES = 256
 
 
 class Reading(NamedTuple):
@@ -28,6 +29,8 @@ class Reading(NamedTuple):
     """An image enters as (pixel - offset) / scale."""
     by_channel: bool = False
     """Whether the normaliser standardises each channel of an image, and not each entry."""
+    codes: bool = False
+    """Whether it is a grid of codes, for which the default encoder is `EntityEncoder`."""
 
 
 class ActionScale(NamedTuple):
@@ -54,7 +57,7 @@ def default_reading(space: Space) -> Reading:
     shape = space.shape
     # An image has two sides of at least 8, and either channels or bytes.
     if not 2 <= len(shape) <= 4 or sorted(shape)[-2] < 8 or (len(shape) == 2 and space.dtype != np.uint8):
-        return Reading("vector", standardized=True)
+        return Reading("vector", standardized=True, codes=_is_small_grid(space))
     # The channels are at the end that leaves a square, or else at the shorter.
     last = len(shape) > 2 and (shape[-3] == shape[-2] if shape[-2] in (shape[-3], shape[-1]) else shape[-1] < shape[-3])
     low, high = float(space.low.min()), float(space.high.max())
@@ -62,6 +65,13 @@ def default_reading(space: Space) -> Reading:
         # Bounds say little: a map of a few codes is often declared as bytes, and would enter as nearly black.
         return Reading("image", True, last, low, high - low, by_channel=True)
     return Reading("image", True, last)  # such bounds only say "any number"
+
+
+def _is_small_grid(space: spaces.Box) -> bool:
+    """Too small for a picture, with a few codes in each cell, as MiniGrid's view is. Planes of flags are not codes."""
+    if len(space.shape) != 3 or space.dtype.kind not in "iu" or min(space.shape[:2]) < 3 or space.shape[2] > 4:
+        return False
+    return 1 < int(space.high.max()) - int(space.low.min()) < N_CODES
 
 
 def default_action_scale(space: spaces.Box) -> ActionScale:
@@ -104,7 +114,8 @@ class Conventions:
 
     def agrees_with(self, other: Conventions) -> bool:
         """Whether the other would have built the same networks."""
-        return all(self.choose(*question) == other.choose(*question) for question in list(self._asked))
+        same_models = all(other.record.get(key, own) == own for key, own in self.record.items() if "revision" in own)
+        return same_models and all(self.choose(*question) == other.choose(*question) for question in list(self._asked))
 
 
 _in_force: ContextVar[Conventions | None] = ContextVar("conventions", default=None)
@@ -116,3 +127,10 @@ def reading_of(space: Space) -> Reading:
 
 def action_scale_of(space: spaces.Box) -> ActionScale:
     return ActionScale(**cast(dict, (_in_force.get() or Conventions()).choose("action_scale", space)))
+
+
+def revision_of(model: str, latest: Callable[[], str]) -> str:
+    record, key = (_in_force.get() or Conventions()).record, f"pretrained/{model}"
+    if key not in record:
+        record[key] = {"revision": latest()}
+    return str(record[key]["revision"])

@@ -213,6 +213,10 @@ class ActionValues(Choice):
     def mode(self) -> Tensor:
         return forbid(self.q, self.legal).argmax(-1)
 
+    def taken(self, action: Tensor) -> Tensor:
+        """From [row, action] values, those of one action a row, in the actions' own shape."""
+        return self.q.gather(1, action.reshape(-1, 1)).view(action.shape)
+
     def of(self, action: Tensor) -> Tensor:
         """The value of one action a row. A state with no legal action has the value 0."""
         value = self.q.gather(-1, action.unsqueeze(-1)).squeeze(-1)

@@ -11,13 +11,13 @@ from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from lightning_rl.envs.spaces import choice_sizes, is_vector_sequence, leaf_shape, space_tree
-from lightning_rl.envs.text import CHOICES, has_choices, is_text, texts_of
+from lightning_rl.envs.text import CHOICES, has_choices, is_text
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import check_count
 from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.conventions import Reading, reading_of
 from lightning_rl.networks.sequences import SequenceEncoder
-from lightning_rl.networks.text import TextOptions
+from lightning_rl.networks.text import TextOptions, distinct_texts
 
 
 class Encoder(nn.Module):
@@ -32,6 +32,10 @@ class Encoder(nn.Module):
         """The features of a batch with [row, ...] leaves, and any weighted losses for the algorithm to add and log."""
         return self(batch.observation), {}
 
+    def takes_raw(self, space: Space) -> bool:
+        """Whether this part of the observation holds codes, which the normaliser must leave alone."""
+        return False
+
 
 class SpaceEncoder(Encoder):
     """The default: vectors as they are, discrete values one-hot, images through a CNN, and text by its words.
@@ -43,14 +47,12 @@ class SpaceEncoder(Encoder):
 
     def __init__(self, observation_space: Space, image_features: int = 256, text: TextOptions | None = None) -> None:
         super().__init__()
-        self.layout = space_tree(observation_space)
-        if has_choices(observation_space):
-            del self.layout[CHOICES]  # they are the actions, and have an encoder of their own
+        self.layout = readable_layout(observation_space)
         image_features = check_count("image_features", image_features)
         parts = [
-            _Text(text or TextOptions(), partial(_leaf, self.layout, place))
+            TextPart(text or TextOptions(), partial(leaf_at, self.layout, place))
             if is_text(space)
-            else _leaf_encoder(space, image_features)
+            else leaf_encoder(space, image_features)
             for place, space in enumerate(leaves(self.layout))
         ]
         self.parts, self._first = nn.ModuleList(parts), parts[:1]  # a plain list is far quicker to reach into
@@ -60,19 +62,26 @@ class SpaceEncoder(Encoder):
     def forward(self, observation: Tree) -> Tensor:
         if isinstance(observation, Tensor):
             return self._first[0].forward(observation)
-        tensors = _in_space_order(self.layout, observation)
+        tensors = in_space_order(self.layout, observation)
         return torch.cat([part(leaf) for part, leaf in zip(self.parts, tensors, strict=True)], dim=1)
 
 
-def _in_space_order(layout: Tree, observation: Tree) -> list[Tensor]:
+def readable_layout(observation_space: Space) -> Tree:
+    layout = space_tree(observation_space)
+    if has_choices(observation_space):
+        del layout[CHOICES]  # they are the actions, and have an encoder of their own
+    return layout
+
+
+def in_space_order(layout: Tree, observation: Tree) -> list[Tensor]:
     return list(leaves(map_tree(lambda _, leaf: leaf, layout, observation)))
 
 
-def _leaf(layout: Tree, place: int, observation: Tree) -> Tensor:
-    return _in_space_order(layout, observation)[place]
+def leaf_at(layout: Tree, place: int, observation: Tree) -> Tensor:
+    return in_space_order(layout, observation)[place]
 
 
-def _leaf_encoder(space: Space, image_features: int) -> Encoder:
+def leaf_encoder(space: Space, image_features: int = 256) -> Encoder:
     if is_vector_sequence(space):
         return cast(Encoder, SequenceEncoder(leaf_shape(space)[1] - 1))
     reading = reading_of(space)
@@ -91,7 +100,7 @@ class _Vector(Encoder):
         return (observation if observation.ndim == 2 else observation.reshape(len(observation), -1)).float()
 
 
-class _Text(Encoder):
+class TextPart(Encoder):
     def __init__(self, options: TextOptions, pick: Callable[[Tree], Tensor]) -> None:
         super().__init__()
         self.n_features = options.width
@@ -99,8 +108,7 @@ class _Text(Encoder):
 
     @override
     def forward(self, observation: Tensor) -> Tensor:
-        distinct, row_of = observation.unique(return_inverse=True)
-        texts = [text if isinstance(text, str) else " ".join(text) for text in texts_of(distinct.tolist())]
+        texts, row_of = distinct_texts(observation)
         return self.sentences(texts).index_select(0, row_of)
 
 

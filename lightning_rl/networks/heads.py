@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from lightning_rl.envs.spaces import choice_sizes
 from lightning_rl.envs.trees import Tree, leaves, map_tree
-from lightning_rl.errors import InputError, check_count
+from lightning_rl.errors import InputError, RunError, check_count
 from lightning_rl.networks.conventions import action_scale_of
 from lightning_rl.networks.distributions import (
     FORBIDDEN,
@@ -29,7 +29,9 @@ MAX_SURPRISE = 7.0
 
 
 class Head(nn.Module):
-    """A subclass takes the action space as its first argument, and sets `n_outputs`. Only MADDPG needs the last two."""
+    """A subclass takes the action space as its first argument, and sets `n_outputs`. BC needs `from_env`, and only
+    MADDPG the last two.
+    """
 
     n_outputs: int
 
@@ -41,6 +43,10 @@ class Head(nn.Module):
     def for_env(self, action: np.ndarray) -> Tree:
         """Members of the action space, from [row, agent, ...] samples."""
         raise NotImplementedError
+
+    def from_env(self, action: Tree) -> np.ndarray:
+        """The inverse of `for_env`."""
+        raise InputError(f"{type(self).__name__} must define from_env, to learn from a teacher's actions.")
 
     def restrict(self, distribution: Distribution, legal: Tensor) -> Distribution:
         """Without the actions that a mask beside the observation forbids."""
@@ -106,6 +112,10 @@ class _DiscreteHead(_CategoricalHead):
         return (action + self.space.start if self.space.start else action).astype(self.space.dtype, copy=False)
 
     @override
+    def from_env(self, action: np.ndarray) -> np.ndarray:
+        return _indices(action, self.space)[..., 0]
+
+    @override
     def as_vector(self, action: Tensor) -> Tensor:
         return torch.zeros(*action.shape, self.n_outputs, device=action.device).scatter_(-1, action[..., None], 1.0)
 
@@ -140,6 +150,10 @@ class _MultiDiscreteHead(_CategoricalHead):
         return (action.reshape(*action.shape[:-1], *self.space.shape) + self.space.start).astype(self.space.dtype)
 
     @override
+    def from_env(self, action: np.ndarray) -> np.ndarray:
+        return _indices(action, self.space)
+
+    @override
     def as_vector(self, action: Tensor) -> Tensor:
         vector = torch.zeros(*action.shape[:-1], self.n_outputs, device=action.device)
         return vector.scatter_(-1, action + self.columns[:, 0], 1.0)
@@ -167,6 +181,18 @@ class _FactoredHead(_MultiDiscreteHead):
     def for_env(self, action: np.ndarray) -> np.ndarray:
         return (action @ self.place_values + self.whole.start).astype(self.whole.dtype)
 
+    @override
+    def from_env(self, action: np.ndarray) -> np.ndarray:
+        return _indices(action, self.whole) // self.place_values % self.space.nvec
+
+
+def _indices(action: np.ndarray, space: spaces.Discrete | spaces.MultiDiscrete) -> np.ndarray:
+    """[env, agent, entry], counted from 0."""
+    indices = (action.astype(np.int64) - space.start).reshape(*action.shape[:2], -1)
+    if ((indices < 0) | (indices >= choice_sizes(space))).any():
+        raise RunError(f"The teacher gives an action outside {space}.")
+    return indices
+
 
 class BoxHead(Head):
     """Takes samples in the units of the space's `ActionScale`, in which real bounds are at -1 and 1."""
@@ -187,6 +213,11 @@ class BoxHead(Head):
         if not np.issubdtype(self.space.dtype, np.floating):
             action = action.round()
         return action.clip(self.space.low, self.space.high).astype(self.space.dtype)
+
+    @override
+    def from_env(self, action: np.ndarray) -> np.ndarray:
+        scaled = (action.clip(self.space.low, self.space.high) - self.centre) / np.where(self.radius, self.radius, 1.0)
+        return scaled.reshape(*action.shape[:2], -1).astype(np.float32)
 
     @override
     def as_vector(self, action: Tensor) -> Tensor:
@@ -248,6 +279,12 @@ class _JointHead(Head):
             return np.zeros((*action.shape[:-1], *shape), space.dtype) if 0 in shape else next(parts)
 
         return map_tree(value, self.layout)
+
+    @override
+    def from_env(self, action: Tree) -> np.ndarray:
+        parts = leaves(map_tree(lambda space, part: None if 0 in space.shape else part, self.layout, action))
+        samples = [head.from_env(part) for head, part in zip(self._heads, parts, strict=True)]
+        return np.concatenate([sample.reshape(*sample.shape[:2], -1) for sample in samples], -1, dtype=np.float32)
 
     @override
     def as_vector(self, action: Tensor) -> Tensor:

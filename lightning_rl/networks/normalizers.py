@@ -18,6 +18,7 @@ from lightning_rl.networks.observers import Observer, Peers
 type SumOverRanks = Callable[[Tensor], Tensor]
 CLIP = 10.0
 IMAGES_PER_UPDATE = 32
+SETTLED = 2**60
 
 
 class RunningMoments(nn.Module):
@@ -38,6 +39,10 @@ class RunningMoments(nn.Module):
 
     def _update_scale(self, *_: object) -> None:
         self.scale.copy_((self.variance + 1e-8).rsqrt())
+
+    def settle(self) -> None:
+        """Give what it has seen so much weight that no run can move it."""
+        self.count.fill_(SETTLED)
 
     def update(self, values: Tensor, valid: Tensor | None, sum_over_ranks: SumOverRanks) -> None:
         """Take in [time, env, agent, ...] values."""
@@ -97,10 +102,11 @@ class ItemMoments(RunningMoments):
 class ObservationNormalizer(Observer):
     """Standardises each entry of the Box parts of an observation. In an image it takes each channel as a whole."""
 
-    def __init__(self, observation_space: Space) -> None:
+    def __init__(self, observation_space: Space, is_raw: Callable[[Space], bool] = lambda _: False) -> None:
         super().__init__()
         self.moments = nn.ModuleList()
-        self.index_of_leaf = map_tree(self._add_moments, space_tree(observation_space))
+        layout = space_tree(observation_space)
+        self.index_of_leaf = map_tree(lambda space: -1 if is_raw(space) else self._add_moments(space), layout)
         self._alone = list(self.moments) if self.index_of_leaf == 0 else []
 
     def _add_moments(self, space: Space) -> int:

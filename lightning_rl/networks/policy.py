@@ -14,13 +14,17 @@ from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import InputError
 from lightning_rl.functional import masked_mean
 from lightning_rl.networks.batch import Batch, as_rows
+from lightning_rl.networks.choices import ChoiceScorer
+from lightning_rl.networks.conventions import reading_of
 from lightning_rl.networks.distributions import ActionValues, Choice, Distribution, forbid
 from lightning_rl.networks.encoders import Encoder, SpaceEncoder
+from lightning_rl.networks.entities import EntityEncoder
 from lightning_rl.networks.heads import Head
 from lightning_rl.networks.layers import Activation
+from lightning_rl.networks.matching import MatchScorer
 from lightning_rl.networks.memory import Memory
 from lightning_rl.networks.normalizers import ObservationNormalizer
-from lightning_rl.networks.text import ChoiceScorer, TextEncoder, TextOptions
+from lightning_rl.networks.text import TextEncoder, TextOptions, WordEncoder
 
 PLAIN_LAYERS = (nn.Identity, nn.Linear, nn.Conv2d, nn.Flatten, nn.ReLU, nn.ELU, nn.SiLU, nn.LayerNorm, nn.Embedding)
 
@@ -37,9 +41,10 @@ class Policy(nn.Module):
     """Acts for one group of agents.
 
     Args:
-        encoder: Turns observations into features. By default `SpaceEncoder`.
+        encoder: Turns observations into features. By default `SpaceEncoder`, or `EntityEncoder` where a small
+            grid of codes is observed.
         normalize_observations: Standardise Box observations by their running mean and variance. By default it is on,
-            unless you give an encoder, which may expect raw values.
+            unless you give an encoder other than `EntityEncoder`, which may expect raw values.
         text: How text is read, and how choices are scored.
     """
 
@@ -61,11 +66,17 @@ class Policy(nn.Module):
         self.text = text or TextOptions()
         if not any(True for _ in leaves(space_tree(observation_space))):
             raise InputError(f"{observation_space} holds nothing to observe.")
-        normalizer = ObservationNormalizer(observation_space)
-        wanted = encoder is None if normalize_observations is None else normalize_observations
-        self.normalizer = normalizer if wanted and normalizer.moments else None
         # Not a default in the signature: jsonargparse would lend that class's arguments to any class that replaces it.
-        self.encoder = encoder(observation_space) if encoder else SpaceEncoder(observation_space, text=text)
+        made = encoder(observation_space) if encoder else _default_encoder(observation_space, text)
+        normalizer = ObservationNormalizer(observation_space, getattr(made, "takes_raw", lambda _: False))
+        wanted = encoder is None or isinstance(made, EntityEncoder)
+        wanted = wanted if normalize_observations is None else normalize_observations
+        self.normalizer, self.encoder = normalizer if wanted and normalizer.moments else None, made
+        if self.text.pretrained:
+            readers = [part for part in made.modules() if isinstance(part, TextEncoder)]
+            if not (readers or self.chooses) or any(isinstance(part, WordEncoder) for part in readers):
+                raise InputError("text.pretrained needs text to read, and an encoder that you give has its own text.")
+        self._layout = space_tree(observation_space)
         self.memory: Memory | None = None
 
     @override
@@ -98,13 +109,17 @@ class Policy(nn.Module):
             return self.head.n_outputs
         if not isinstance(action_space, spaces.Discrete):
             raise InputError(f"A game with {CHOICES} needs Discrete actions, not {type(action_space).__name__}.")
-        self.scorer = ChoiceScorer(self.text, net_arch, activation, self.head.n_outputs)
+        self.scorer: nn.Module = (
+            MatchScorer(self.text, self._layout)
+            if self.text.interaction == "match"
+            else ChoiceScorer(self.text, net_arch, activation, self.head.n_outputs)
+        )
         return self.text.width
 
     def scores(self, outputs: Tensor, observation: Tree) -> tuple[Tensor, Tensor | None]:
         """From [row, n] outputs, what the head takes, and which actions are legal."""
         if self.chooses:
-            return self.scorer(outputs, observation[CHOICES])
+            return self.scorer(outputs, observation)
         if not self.masked:
             return outputs, None
         return outputs, torch.cat([leaf.reshape(len(outputs), -1) for leaf in leaves(observation[ACTION_MASK])], 1) != 0
@@ -114,8 +129,8 @@ class Policy(nn.Module):
         if not (self.chooses and self.text.rewording and torch.is_grad_enabled()):
             return {}
         with torch.no_grad():
-            chances = forbid(*self.scorer(outputs, batch.observation[CHOICES])).softmax(-1)
-        garbled = forbid(*self.scorer(outputs, batch.observation[CHOICES], self.text.rewording))
+            chances = forbid(*self.scorer(outputs, batch.observation)).softmax(-1)
+        garbled = forbid(*self.scorer(outputs, batch.observation, self.text.rewording))
         surprise = -(chances * garbled.log_softmax(-1)).sum(-1)
         return {"rewording": masked_mean(surprise.view(batch.start.shape), batch.valid)}
 
@@ -157,6 +172,12 @@ def acting(policies: Iterable[Policy]) -> Iterator[None]:
     finally:
         for module in training:
             module.training = True
+
+
+def _default_encoder(observation_space: Space, text: TextOptions | None) -> Encoder:
+    boxes = (space for space in leaves(space_tree(observation_space)) if isinstance(space, spaces.Box))
+    kind = EntityEncoder if any(reading_of(box).codes for box in boxes) else SpaceEncoder
+    return kind(observation_space, text=text)
 
 
 def _is_modal(module: nn.Module) -> bool:

@@ -17,6 +17,8 @@ from lightning_rl.networks.observers import Observer, Peers
 UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff])")
 """Thai, Lao, Japanese and Chinese put no spaces between words, so each character counts as one."""
 
+type Split = Callable[[str], tuple[str, ...]]
+
 
 class _Separators(dict[int, str]):
     """A table for `str.translate`. A regular expression's word class would cut Hindi at each vowel sign."""
@@ -45,13 +47,14 @@ class Vocabulary(Observer):
     Args:
         capacity: The number of indices.
         pick: Takes the text ids that it learns from out of an observation.
+        split: Cuts a sentence into words.
     """
 
     digests: Tensor
 
-    def __init__(self, capacity: int, pick: Callable[[Tree], Tensor]) -> None:
+    def __init__(self, capacity: int, pick: Callable[[Tree], Tensor], split: Split = words_of) -> None:
         super().__init__()
-        self.pick = pick
+        self.pick, self.split = pick, split
         self.register_buffer("digests", torch.full((capacity,), -1))
         self._read_buffer()
         self.register_load_state_dict_post_hook(Vocabulary._read_buffer)
@@ -66,7 +69,7 @@ class Vocabulary(Observer):
 
     def indices(self, sentence: str) -> np.ndarray:
         if (indices := self._cached.get(sentence)) is None:
-            words, capacity = map(_word_digest, words_of(sentence)), len(self.digests)
+            words, capacity = map(_word_digest, self.split(sentence)), len(self.digests)
             if len(self) < capacity:
                 found = [self._index_of[word] for word in words if word in self._index_of]
             else:
@@ -79,7 +82,7 @@ class Vocabulary(Observer):
         ids = set(self.pick(observation).flatten().tolist()) - self._observed
         self._observed |= ids
         sentences = {part for text in texts_of(ids) for part in ([text] if isinstance(text, str) else text)}
-        words = {_word_digest(word) for sentence in sentences for word in words_of(sentence)} - self._index_of.keys()
+        words = {_word_digest(word) for sentence in sentences for word in self.split(sentence)} - self._index_of.keys()
         # Sorted, so that neither the order of the ranks nor that of a set decides an index.
         new = sorted(set().union(*ranks.gather(words)))[: len(self.digests) - len(self)]
         if new:

@@ -37,6 +37,9 @@ class Moment(NamedTuple):
     total: float
     """The return so far, as the mean over the agents. In a turn-based game it is the first player's."""
     mask: Tree = None
+    reward: float = 0.0
+    """Of the step that led here."""
+    terminated: bool = False
 
 
 def moments(agent: Agent, env: Any, seed: int, max_steps: int) -> Iterator[Moment]:
@@ -44,6 +47,7 @@ def moments(agent: Agent, env: Any, seed: int, max_steps: int) -> Iterator[Momen
     turns, several = isinstance(env, pettingzoo.AECEnv), not isinstance(env, gymnasium.Env)
     observation, info = first_turn(env, seed) if turns else env.reset(seed=seed)
     state, total, step, over, keeper = None, 0.0, 0, False, scorekeeper_of(env)
+    reward, terminated = 0.0, False
     while not over and step < max_steps:
         if several:
             observation = {name: observation[name] for name in ([env.agent_selection] if turns else env.agents)}
@@ -54,7 +58,7 @@ def moments(agent: Agent, env: Any, seed: int, max_steps: int) -> Iterator[Momen
         )
         with torch_threads(agent.model.n_threads):
             action, next_state = agent.predict(observation, state, agent.model.evaluation.deterministic, mask)
-        yield Moment(observation, state, action, step, total, mask)
+        yield Moment(observation, state, action, step, total, mask, as_number(reward))
         if turns:
             observation, rewards, _, _, info = take_turn(env, action[env.agent_selection])
             reward, over = rewards.get(env.possible_agents[0], 0), not env.agents
@@ -66,7 +70,7 @@ def moments(agent: Agent, env: Any, seed: int, max_steps: int) -> Iterator[Momen
             over = terminated or truncated
         total = total + as_number(reward) if keeper is None or keeper.total is None else keeper.total
         state, step = next_state, step + 1
-    yield Moment(observation, state, None, step, total)
+    yield Moment(observation, state, None, step, total, None, as_number(reward), bool(terminated))
 
 
 def draws_itself(recipe: EnvRecipe) -> bool:

@@ -38,7 +38,7 @@ def load_model(path: str | Path, trust: bool, env: object = None, **changes: obj
         changes = {"env": env, "env_kwargs": kwargs} | changes
         if kwargs is None and isinstance(stored.get("evaluation"), dict):
             stored["evaluation"]["variants"] = {}
-    for name in changes:
+    for name in (*changes, "teacher"):  # acting needs no teacher, which may be the user's code
         stored.pop(name, None)
     stored.setdefault("env", STAND_IN)
     description = without_recorders(checked_config({"model": description}, trust)["model"])
@@ -48,7 +48,7 @@ def load_model(path: str | Path, trust: bool, env: object = None, **changes: obj
     return model
 
 
-def load_opponents(path: str, model: Any, environment: dict[str, object]) -> dict[str, Policy]:
+def load_policies(path: str, model: Any, environment: dict[str, object]) -> dict[str, Policy]:
     """A checkpoint's policies, for a model's environment. One that names the model's own policy needs no trust."""
     checkpoint = read_checkpoint(path)
     theirs, own = _description(checkpoint, path, False), model.description

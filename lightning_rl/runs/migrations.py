@@ -56,8 +56,11 @@ def from_format_1(checkpoint: State, state: State) -> None:
     for rank in state["ranks"]:
         for holder, key in ((rank, "losses"), (rank["collector"], "episodes")):
             holder[key] = {name: {"sums": sums} for name, sums in holder[key].items()}
-        rank |= {"logged": {}, "optimization": {"compiled": None, "updaters": {}}}
-    state |= {"side_masked": False, "files": None, "statistics": [], "curriculum": {}}
+        rank["collector"]["teacher"] = {}
+        for buffer in (rank.get("replay") or {}).values():
+            buffer["memories"] = None
+        rank |= {"hand_over": 0, "logged": {}, "optimization": {"compiled": None, "updaters": {}}}
+    state |= {"side_masked": False, "files": None, "statistics": [], "curriculum": {}, "clones": False}
     state["conventions"] = None  # they follow from the spaces, which a checkpoint does not hold
 
 

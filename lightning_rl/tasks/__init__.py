@@ -18,6 +18,7 @@ for _id, _entry_point in {
     "SavingJohn-v0": "text_games.saving_john:SavingJohnEnv",
     "MachineOfDeath-v0": "text_games.machine_of_death:MachineOfDeathEnv",
     "TextWorld-v0": "text_games.textworld_game:TextWorldEnv",
+    "TextWorldExpress-v0": "text_games.express:ExpressEnv",
 }.items():
     gymnasium.register(f"lightning_rl/{_id}", f"{__name__}.{_entry_point}")
 
