@@ -29,7 +29,7 @@ model:
         text: {interaction: match, width: 48, vocabulary_size: 512, choice_vocabulary_size: 1024}
     evaluation:
       deterministic: false
-      episodes: 200
+      episodes: 1000
       validations: 0
       variants:
-        unseen: {fold: dev}
+        unseen: {fold: test}

@@ -71,6 +71,24 @@ class Chain(gymnasium.Env):
         return self.state, 0.0, False, False, {}
 
 
+class Cue(gymnasium.Env):
+    """Shows a bit, then nothing for two steps, and pays 1 for naming it on the last."""
+
+    observation_space, action_space = spaces.Discrete(3), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.bit, self.age = int(self.np_random.integers(2)), 0
+        return self.bit, {}
+
+    def teacher_action(self):
+        return self.bit
+
+    def step(self, action):
+        self.age += 1
+        return 2, float(self.age == 3 and action == self.bit), self.age == 3, False, {}
+
+
 def _picture(shape, bit):
     picture = np.zeros(shape, np.uint8)
     picture.flat[bit::2] = 255

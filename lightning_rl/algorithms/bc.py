@@ -1,7 +1,8 @@
 """Behaviour cloning (Pomerleau 1991), from a dataset or from a teacher who labels as the agent plays (DAgger)."""
 
 from collections.abc import Callable
-from typing import override
+from contextlib import closing
+from typing import cast, override
 
 import numpy as np
 import torch
@@ -10,7 +11,8 @@ from gymnasium import Space
 from lightning_rl.algorithms.algorithm import MAX_ROUND, Algorithm, only_in_fit
 from lightning_rl.algorithms.on_policy import BaseOptions
 from lightning_rl.data.rollouts import RolloutDataset, choose_chunk_length, in_chunks
-from lightning_rl.data.teachers import EnvTeacher, GuidedCollector
+from lightning_rl.data.seeding import isolate_rng
+from lightning_rl.data.teachers import EnvTeacher, GuidedCollector, Teacher
 from lightning_rl.envs.checks import CheckedEnv
 from lightning_rl.envs.datasets import Playback
 from lightning_rl.envs.single_agent import SOLE_GROUP
@@ -85,12 +87,15 @@ class BC(Algorithm[ActorCritic, dict[str, Batch], dict[str, Batch]]):
     def prepare_to_fit(self) -> None:
         super().prepare_to_fit()
         if self.dataset is not None:
-            n_envs, self._teacher = self.ranks.share_size(self.n_envs), make_teacher(EnvTeacher, self.other_policies)
+            n_envs, self._teacher = self.ranks.share_size(self.n_envs), cast(Teacher, EnvTeacher())
             self._playback = Playback(n_envs, self.dataset, self.groups[SOLE_GROUP], whole_episodes=self.has_memory)
-        elif self.teacher is None:
+            return
+        if self.teacher is None:
             raise InputError("BC needs model.dataset or model.teacher.")
-        else:
-            self._teacher = make_teacher(self.teacher, self.other_policies)
+        self._teacher = make_teacher(self.teacher, self.other_policies)
+        with isolate_rng(), closing(self.recipe.probe()) as env:
+            env.reset(np.arange(1))
+            self._teacher.check(env)
 
     @override
     def make_collector(self, seed: np.random.SeedSequence) -> GuidedCollector:

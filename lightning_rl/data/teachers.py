@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import override
+from typing import cast, override
 
 import numpy as np
 from torch import Tensor
 
 from lightning_rl.data.collector import AgentStates, Collector
 from lightning_rl.data.transfer import to_device
+from lightning_rl.envs.checks import CheckedEnv
 from lightning_rl.envs.protocol import State
 from lightning_rl.envs.spaces import blank_value, space_tree, stack_observations, value_at
 from lightning_rl.envs.trees import Tree, map_tree
@@ -26,6 +27,9 @@ class Teacher:
         """[env, agent, ...] members of the action space, for the agents in `collector.groups[group]`."""
         raise NotImplementedError
 
+    def check(self, env: CheckedEnv) -> None:
+        """Refuse an environment that it cannot teach. This is one copy, which has just been reset."""
+
     def hopeless(self, collector: Collector) -> np.ndarray:
         """The copies in which it has no more advice. Their episodes are given up, as failures."""
         return np.zeros(0, np.int64)
@@ -42,9 +46,12 @@ class EnvTeacher(Teacher):
 
     @override
     def advise(self, collector: Collector, group: str) -> Tree:
-        if (actions := collector.env.teacher_actions()) is None:
-            raise InputError(f"teacher is env, but {collector.env.name} has no method teacher_action.")
-        return actions[group]
+        return cast(dict[str, Tree], collector.env.teacher_actions())[group]
+
+    @override
+    def check(self, env: CheckedEnv) -> None:
+        if env.teacher_actions() is None:
+            raise InputError(f"teacher is env, but {env.name} has no method teacher_action.")
 
 
 class FunctionTeacher(Teacher):

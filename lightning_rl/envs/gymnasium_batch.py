@@ -15,7 +15,7 @@ from lightning_rl.envs.simulators import Result, SimulatorBatch
 from lightning_rl.envs.single_agent import SOLE_GROUP, sole_group, sole_view, with_agent_axis
 from lightning_rl.envs.spaces import ACTION_MASK, check_declared, space_tree, stack_observations
 from lightning_rl.envs.trees import Tree, map_tree
-from lightning_rl.errors import RunError
+from lightning_rl.errors import InputError, RunError
 
 
 class GymnasiumBatch(SimulatorBatch):
@@ -39,8 +39,11 @@ class GymnasiumBatch(SimulatorBatch):
     def teacher_actions(self) -> dict[str, Tree] | None:
         if not self.simulators[0].has_wrapper_attr("teacher_action"):
             return None
-        actions = [simulator.get_wrapper_attr("teacher_action")() for simulator in self.simulators]
-        return {SOLE_GROUP: with_agent_axis(stack_observations(space_tree(self.simulators[0].action_space), actions))}
+        methods = [simulator.get_wrapper_attr("teacher_action") for simulator in self.simulators]
+        space = self.simulators[0].action_space
+        if getattr(methods[0], "__self__", self.simulators[0]).action_space != space:
+            raise InputError("A wrapper changes the actions that teacher_action gives. Define it on that wrapper too.")
+        return {SOLE_GROUP: with_agent_axis(stack_observations(space_tree(space), [method() for method in methods]))}
 
     @override
     def _reset_copy(self, row: int, seed: int) -> Result:

@@ -109,6 +109,17 @@ class Attended(NamedTuple):
     """[row, thing, head, thing and then word], of the first layer."""
 
 
+class Focus(NamedTuple):
+    """What was made of one observation's first grid, and of its instruction."""
+
+    codes: np.ndarray
+    """[row, column, channel]."""
+    cells: np.ndarray
+    """[row, column]: each cell's share of the pooled features, or NaN if it was no entity."""
+    words: list[tuple[str, float]]
+    """The share of the first layer's attention that each got."""
+
+
 class EntityEncoder(Encoder):
     """An entity is its kind times a projection of the instruction, plus its place. Attention and a maximum follow.
 
@@ -191,6 +202,22 @@ class EntityEncoder(Encoder):
         pooled, winners = (tokens + HIDDEN * ~present[..., None]).max(1)
         pooled = self.norm(pooled) * present.any(1, keepdim=True)
         return Attended(torch.cat([pooled, *sentences, *rest], 1), things, winners, weights[0])
+
+    def focus(self, observation: Tree) -> Focus | None:
+        """For a batch of one. None if it holds no grid."""
+        _, things, winners, weights = self.attend(observation)
+        pairs = list(zip(self.parts, in_space_order(self.layout, observation), strict=True))
+        sizes = [each.present.shape[1] for each in things]
+        won = winners[0].bincount(minlength=sum(sizes)) / winners.shape[1]
+        texts = [(part.sentences, distinct_texts(ids)[0][0]) for part, ids in pairs if isinstance(part, TextPart)]
+        names = [word for reader, text in texts for word in reader.spelling(text)]
+        words = list(zip(names, (won @ weights[0].mean(1))[sum(sizes) :].tolist(), strict=True))
+        holders = [(part, leaf) for part, leaf in pairs if not isinstance(part, Encoder)]
+        for (part, leaf), found, shares in zip(holders, things, won.split(sizes), strict=True):
+            if isinstance(part, GridOfCodes) and found.cells is not None:
+                cells = won.new_full((math.prod(part.sides),), math.nan).index_copy(0, found.cells[0], shares)
+                return Focus(part.by_cell(leaf).view(*part.sides, -1).numpy(), cells.view(part.sides).numpy(), words)
+        return None
 
     def _instruction(self, texts: list[tuple[TextPart, Tensor]]) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
         """For each text: its [row, n] vector, its [row, word, width] tokens, and which of those are real."""

@@ -32,6 +32,10 @@ class TextEncoder(nn.Module):
         vectors = self(sentences)[:, None]
         return vectors, vectors.new_ones(vectors.shape[:2], dtype=torch.bool)
 
+    def spelling(self, sentence: str) -> list[str]:
+        """What each of a sentence's `words` stands for."""
+        return [sentence]
+
 
 @dataclass
 class TextOptions:
@@ -133,6 +137,10 @@ class WordEncoder(TextEncoder):
     @override
     def words(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
         return self._padded(*self._indices(sentences))
+
+    @override
+    def spelling(self, sentence: str) -> list[str]:
+        return [word for word in self.vocabulary.split(sentence) if len(self.vocabulary.indices(word))] or [""]
 
     def _indices(self, sentences: Sequence[str], noise: float | None = None) -> tuple[Tensor, Tensor]:
         """All words end to end, and each sentence's number of them."""

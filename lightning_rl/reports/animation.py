@@ -1,6 +1,7 @@
 """GIFs, and the lettering in them."""
 
 import io
+import textwrap
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 MAX_FPS = 15
 PAUSE_MS = 1_200
 NOTE_HEIGHT, MIN_WIDTH = 26, 300
+HEADING_LINES, LINE_HEIGHT, LETTER_WIDTH = 3, 18, 8
 
 
 @cache
@@ -19,7 +21,7 @@ def font(size: int) -> Any:
 
 
 class Film:
-    """Frames with a line of text below each.
+    """Frames with a line of text below each, and any heading above.
 
     Attributes:
         stride: Add a frame for every so many steps, and the film runs at the environment's own speed.
@@ -34,14 +36,20 @@ class Film:
     def __len__(self) -> int:
         return len(self.frames)
 
-    def add(self, pixels: np.ndarray, note: str, pause: bool = False) -> None:
+    def add(self, pixels: np.ndarray, note: str, pause: bool = False, heading: str = "") -> None:
         picture = Image.fromarray(pixels.astype(np.uint8, copy=False)).convert("RGB")
         if (width := min(max(picture.width, MIN_WIDTH), self.most_width)) != picture.width:
             how = Image.Resampling.NEAREST if width > picture.width else Image.Resampling.BILINEAR
             picture = picture.resize((width, max(picture.height * width // picture.width, 1)), how)
-        frame = Image.new("RGB", (width, picture.height + NOTE_HEIGHT), "white")
-        frame.paste(picture)
-        ImageDraw.Draw(frame).text((width / 2, picture.height + NOTE_HEIGHT / 2), note, "black", font(15), "mm")
+        if not self.frames:  # all frames of a GIF have one size
+            self._top = HEADING_LINES * LINE_HEIGHT + 6 if heading else 0
+        frame = Image.new("RGB", (width, self._top + picture.height + NOTE_HEIGHT), "white")
+        frame.paste(picture, (0, self._top))
+        draw = ImageDraw.Draw(frame)
+        draw.text((width / 2, frame.height - NOTE_HEIGHT / 2), note, "black", font(15), "mm")
+        if self._top:
+            lines = textwrap.fill(heading, width // LETTER_WIDTH, max_lines=HEADING_LINES, placeholder=" ...")
+            draw.multiline_text((width / 2, self._top / 2), lines, "black", font(15), "mm", align="center")
         self.frames.append(frame.quantize(128, Image.Quantize.FASTOCTREE))
         self.durations.append(PAUSE_MS if pause else self.milliseconds)
 

@@ -13,11 +13,12 @@ from lightning_rl.agent import Agent
 from lightning_rl.data.seeding import torch_threads
 from lightning_rl.envs.checks import explain
 from lightning_rl.envs.infos import as_number
+from lightning_rl.envs.last_step import own_observation
 from lightning_rl.envs.masks import mask_beside
 from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.envs.scoring import scorekeeper_of
 from lightning_rl.envs.spaces import ACTION_MASK
-from lightning_rl.envs.trees import Tree
+from lightning_rl.envs.trees import Tree, leaves
 from lightning_rl.envs.turn_based import first_turn, take_turn
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.reports.animation import Film
@@ -89,10 +90,17 @@ def animation(agent: Agent, recipe: EnvRecipe, seeds: range, max_steps: int, wid
             for moment in moments(agent, env, seed, max_steps):
                 if moment.step % film.stride == 0 or moment.action is None:
                     note = f"episode {number}    step {moment.step}    return {moment.total:.4g}"
-                    film.add(_frame(env), note, pause=moment.action is None)
+                    film.add(_frame(env), note, moment.action is None, _instruction(env, moment.observation))
                 if len(film) >= max_frames:
                     return film.as_gif()
     return film.as_gif()
+
+
+def _instruction(env: object, observation: Tree) -> str:
+    """The sentences that a lone agent observes, such as MiniGrid's mission."""
+    if not isinstance(env, gymnasium.Env):
+        return ""
+    return " ".join(part for part in leaves(own_observation(env, observation)) if isinstance(part, str))
 
 
 def _frame(env: Any) -> np.ndarray:

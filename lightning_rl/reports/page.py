@@ -14,6 +14,7 @@ from lightning_rl.data.seeding import torch_threads
 from lightning_rl.envs.checks import explain
 from lightning_rl.files import write_text
 from lightning_rl.reports import sections
+from lightning_rl.reports.attention import attention_pictures
 from lightning_rl.reports.items import Item, Picture, Table, Text
 from lightning_rl.reports.records import Setting
 
@@ -74,6 +75,7 @@ def _of_one_env(settings: list[Setting], shown: list[Setting], suffix: str) -> l
 
 def _of_one_agent(setting: Setting) -> Iterable[Item]:
     yield from setting.example.agent().model.study.figures(setting.example)
+    yield from attention_pictures(setting.example.agent())
     yield from sections.behaviour(setting.example)
 
 

@@ -65,6 +65,8 @@ def rebuild(description: Config, live: Mapping[str, object] | None = None) -> An
         return parser.instantiate(config).model
     except ArgumentError as error:
         raise InputError(f"The checkpoint's model cannot be rebuilt. {error}") from error
+    except ValueError as error:  # the parser wraps whatever a constructor raises
+        raise (error.__cause__ if isinstance(error.__cause__, InputError) else error) from None
 
 
 def without_nulls(config: Any) -> Any:

@@ -120,7 +120,7 @@ def test_evaluating_and_logging_do_not_touch_training(algorithm):
     assert "val/return" in watched.rows.latest
 
 
-@pytest.mark.parametrize("memory", [None, "gru", "lstm"])
+@pytest.mark.parametrize("memory", [None, "gru", "lstm", "transformer", "lru"])
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "tests.toys.Relay"])
 def test_before_the_first_update_every_ratio_is_one(env, memory):
     deviations = []

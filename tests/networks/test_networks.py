@@ -3,10 +3,10 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from lightning_rl.networks import ActorCritic, SpaceEncoder
+from lightning_rl.networks import ActorCritic, SpaceEncoder, TransformerMemory
 from lightning_rl.networks.distributions import ActionValues, Categorical, Gaussian, MultiCategorical
 from lightning_rl.networks.heads import make_head
-from lightning_rl.networks.memory import RecurrentMemory
+from lightning_rl.networks.memories import MEMORIES, make_memory
 from lightning_rl.networks.noise import Noise
 from lightning_rl.networks.normalizers import RunningMoments
 
@@ -53,28 +53,37 @@ def test_masks_hold_with_many_actions(space):
     assert not outputs.grad[~legal].any()
 
 
-@pytest.mark.parametrize("kind", ["gru", "lstm"])
+@pytest.mark.parametrize("kind", MEMORIES)
 @pytest.mark.parametrize("chance_of_start", [0, 0.3, 1])
 def test_unrolling_equals_stepping(kind, chance_of_start):
-    memory = RecurrentMemory(3, 5, kind)
+    memory = make_memory(kind, 3, 6)
     inputs, start = torch.randn(9, 4, 3, requires_grad=True), torch.rand(9, 4) < chance_of_start
-    state = first_state = torch.randn(4, memory.state_size)
+    first_state = torch.zeros(4, memory.state_size)
+    for _ in range(3):
+        first_state = state = memory.step(torch.randn(4, 3), first_state)[1].detach()
     stepped = []
     for time in range(9):
         output, state = memory(inputs[time], state, start[time])
         stepped.append(output)
     stepped, unrolled = torch.stack(stepped), memory.unroll(inputs, first_state, start)
     torch.testing.assert_close(unrolled, stepped)
-    torch.testing.assert_close(*(torch.autograd.grad(outputs.sum(), inputs) for outputs in (unrolled, stepped)))
+    torch.testing.assert_close(*(torch.autograd.grad(outputs[..., 0].sum(), inputs) for outputs in (unrolled, stepped)))
 
 
-@pytest.mark.parametrize("kind", ["gru", "lstm"])
+@pytest.mark.parametrize("kind", MEMORIES)
 def test_memory_does_not_leak_across_episodes(kind):
-    memory, inputs, start = RecurrentMemory(3, 5, kind), torch.randn(8, 1, 3), (torch.arange(8) == 4)[:, None]
+    memory, inputs, start = make_memory(kind, 3, 6), torch.randn(8, 1, 3), (torch.arange(8) == 4)[:, None]
     changed = torch.cat([inputs[:1] + 1, inputs[1:]])
     first, second = (memory.unroll(x, torch.zeros(1, memory.state_size), start) for x in (inputs, changed))
     assert not torch.equal(first[3], second[3])
     assert torch.equal(first[4:], second[4:])
+
+
+def test_a_transformer_reaches_back_a_window_for_each_layer_across_its_blocks():
+    memory, inputs = TransformerMemory(3, 8, window=40), torch.randn(150, 1, 3, requires_grad=True)
+    outputs = memory.unroll(inputs, torch.zeros(1, memory.state_size), torch.zeros(150, 1, dtype=torch.bool))
+    (gradient,) = torch.autograd.grad(outputs[140, 0, 0], inputs)
+    assert gradient.any(-1).nonzero()[:, 0].tolist() == list(range(60, 141))
 
 
 def test_running_moments_equal_those_of_all_valid_values():

@@ -16,8 +16,11 @@ N_ENVS = 4
 RESUMED_ON_TWO_RANKS = {
     *("baba_internal", "baba_rules", "bandit_cups", "cartpole_dqn", "pendulum_ppo", "home_dqn", "story_drrn"),
     *("particles_maddpg", "particles_iterated", "pendulum_sac", "pendulum_td3", "tictactoe_ppo"),
+    "cartpole_memory_dqn",
 }
 """One of each algorithm and kind of state."""
+ALIKE = ("twx_arithmetic", "twx_mapreader", "twx_sorting", "babyai_pickup_loc")
+"""These differ from another config only in their game, and each rank would start Java or MiniGrid anew."""
 
 
 def tiny(name):
@@ -28,6 +31,8 @@ def tiny(name):
     if name.startswith("textworld"):
         pytest.importorskip("textworld", reason="needs the textworld extra")
         config.append("--model.env_kwargs.max_steps=2")  # few enough games that nearly all are played from memory
+    if name.startswith("twx"):
+        pytest.importorskip("textworld_express", reason="needs the textworld-express extra")
     model = ExperimentCLI("fit", config).model
     settings = model.description["init_args"]
     round_steps = N_ENVS * model.steps_per_round
@@ -70,7 +75,7 @@ def test_resuming_is_exact(name):
     assert results("broken")["metrics"] == results("unbroken")["metrics"]
 
 
-@pytest.mark.parametrize("name", shipped_configs())
+@pytest.mark.parametrize("name", [name for name in shipped_configs() if not name.startswith(ALIKE)])
 def test_two_ranks_agree_and_resume_exactly(name):
     args, halfway = tiny(name)
     assert run_on_two_ranks(*args, "--run_dir=unbroken", callback(SaveEachRank)) == [0, 0]

@@ -59,6 +59,12 @@ def test_resuming_is_exact(args):
     assert same_weights(LAST, fit("unbroken", *args))
 
 
+@pytest.mark.parametrize("memory", ["gru", "lstm", "transformer", "lru"])
+@pytest.mark.parametrize("args", [A2C, [*DQN, "--model.buffer_size=200"]], ids=["A2C", "DQN"])
+def test_resuming_is_exact_with_each_memory(args, memory):
+    test_resuming_is_exact([*args, f"--model.policy.memory={memory}", "--model.policy.memory_size=8"])
+
+
 @pytest.mark.parametrize("hook", ["on_after_backward", "on_validation_start"])
 def test_a_signal_saves_before_a_validation_that_is_due_and_the_resumed_run_takes_it(hook):
     played = []
