@@ -7,8 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from copy import deepcopy
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import IO, Any, ClassVar, Self, TypedDict, cast, override
@@ -22,16 +21,13 @@ from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 from torchmetrics import Metric
 
-from lightning_rl.data.averages import Averages
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.environments import Environments
 from lightning_rl.data.evaluation import CannotOpen, Evaluation, Evaluator, Interrupted, Results
 from lightning_rl.data.rounds import Pacing
 from lightning_rl.data.seeding import (
     Purpose,
-    global_generator_states,
     isolate_rng,
-    restore_global_generators,
     seed_global_generators,
     seed_sequence,
     torch_threads,
@@ -40,29 +36,29 @@ from lightning_rl.data.study import study_of
 from lightning_rl.data.transfer import to_device
 from lightning_rl.envs import BatchedEnv, Group
 from lightning_rl.envs.checks import CheckedEnv
-from lightning_rl.envs.input_files import changed_file, with_absolute_paths
-from lightning_rl.envs.protocol import CannotRestore, State
+from lightning_rl.envs.input_files import with_absolute_paths
+from lightning_rl.envs.protocol import State
 from lightning_rl.envs.recipe import EnvRecipe
-from lightning_rl.envs.text import ids_in, text_id, texts_of
 from lightning_rl.errors import InputError, RunError, check_count, check_number, suggestion
 from lightning_rl.networks import Batch, Policy
 from lightning_rl.networks.conventions import Conventions
 from lightning_rl.networks.normalizers import RewardScaler, RunningMoments
 from lightning_rl.networks.observers import Observer
 from lightning_rl.options import EnvLike
+from lightning_rl.runs import saving
 from lightning_rl.runs.attach import attach_run_callbacks, check_trainer_options
-from lightning_rl.runs.checkpoint_file import KEY, Checkpoint, get_state, put_state, read_checkpoint
+from lightning_rl.runs.checkpoint_file import KEY, Checkpoint, get_state, read_checkpoint
 from lightning_rl.runs.description import Config, describe
 from lightning_rl.runs.loading import load_networks, load_policies
 from lightning_rl.runs.loop import publish
 from lightning_rl.runs.migrations import conventions_of
-from lightning_rl.runs.overrides import changed_options, check_files, check_overrides
+from lightning_rl.runs.overrides import changed_options
 from lightning_rl.runs.sources import ENV_ARGUMENTS
 from lightning_rl.training.clock import Clock
 from lightning_rl.training.losses import Losses
 from lightning_rl.training.optimization import Optimization, scheduled_groups
 from lightning_rl.training.ranks import Ranks, share_cores_with_gloo
-from lightning_rl.training.rows import LoggedValues, Rows
+from lightning_rl.training.rows import Rows
 from lightning_rl.training.schedules import Schedule, Schedules, as_schedule
 from lightning_rl.training.targets import TargetNetworks
 from lightning_rl.training.updater import StepContext, Updater
@@ -225,7 +221,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         self.build_networks()
         self.environments.note_files()
         self.reward_scalers = nn.ModuleList(RewardScaler(self.gamma) for _ in self.groups if normalize_rewards)
-        self._resumed: State | None = None
+        self.resumed: State | None = None
         """A checkpoint's state, from loading until the ranks have their devices and environments."""
         self._others: dict[str, dict[str, Policy]] = {}
         self._said: set[str] = set()
@@ -234,6 +230,10 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
     def recipe(self) -> EnvRecipe:
         """The environment that the agent is scored on."""
         return self.environments.final
+
+    @property
+    def is_fitting(self) -> bool:
+        return self._trainer is not None and self.trainer.state.fn == "fit" and not self.trainer.state.finished
 
     @property
     def has_memory(self) -> bool:
@@ -407,7 +407,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
 
     def start_training(self) -> None:
         """The weights are on their device by now, and a checkpoint has been read."""
-        if self.initial_weights is not None and self._resumed is None and not self.clock.env_steps:
+        if self.initial_weights is not None and self.resumed is None and not self.clock.env_steps:
             self.start_from(self.initial_weights)
         seed = seed_sequence(self.seed, Purpose.TRAINING, self.ranks.rank, self.clock.env_steps)
         seed_global_generators(seed)
@@ -415,13 +415,13 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         self.collector = self.make_collector(seed)
         self.side_masked = any(agents.action_mask is not None for agents in self.collector.groups.values())
         self.collector.counts_successes = self.environments.curriculum.needs_success
-        if (saved := self._resumed) is not None:
+        if (saved := self.resumed) is not None:
             self._check_rate(saved)
             self.load_rank_states(saved["ranks"])
             same_plan = not {"compile", "total_timesteps"} & set(changed_options(saved, self.description))
             for state in saved["ranks"][self.ranks.rank :][:1] or saved["ranks"][:1]:
                 self.optimization.load_state_dict(state["optimization"], same_plan)
-            self._resumed = None
+            self.resumed = None
         for policy in self.modules():
             if isinstance(policy, Policy):
                 policy.modal_modules()  # filling that cache in a compiled step would not trace
@@ -584,92 +584,20 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
 
     def rank_state(self) -> State:
         """The state that differs between the ranks."""
-        return {
-            "collector": self.collector.state_dict(),
-            "losses": self.rows.losses.state_dict(),
-            "logged": self.rows.training.state_dict(),
-            "optimization": self.optimization.state_dict(),
-            "generators": global_generator_states(self.device),
-            "discounted_sums": [scaler.running_sum for scaler in self.reward_scalers],
-        }
+        return saving.rank_state(self)
 
     def load_rank_states(self, states: list[State]) -> bool:
         """Take this rank's part of the saved states. Says whether its episodes go on where they were."""
-        # All ranks' texts, since a replay buffer may be shared out anew.
-        self.collector.env.text_ids.update(text_id(text) for state in states for text in state["texts"])
-        if len(states) != self.ranks.size:
-            self.notify(
-                f"The run was saved on {len(states)} device(s). It goes on with new episodes on {self.ranks.size}."
-            )
-            return False
-        state, obstacle = states[self.ranks.rank], None
-        self.rows.losses, self.rows.training = Averages(state["losses"]), LoggedValues(state["logged"])
-        try:
-            self.collector.load_state_dict(state["collector"])
-            for scaler, sums in zip(self.reward_scalers, state["discounted_sums"], strict=True):
-                scaler.running_sum = sums
-        except CannotRestore as error:
-            obstacle = str(error)
-            self.collector.restart()
-        if reason := next(filter(None, self.ranks.gather(obstacle)), None):
-            self.notify(f"{self.recipe.name} cannot be restored: {reason}. The run goes on with new episodes.")
-        restore_global_generators(state["generators"], self.device)  # last, since replaying may have drawn from them
-        return obstacle is None
+        return saving.load_rank_states(self, states)
 
     @override
     def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
         if KEY not in checkpoint:  # Lightning saves weights alone without asking the callbacks
-            self.save_run(checkpoint)
+            saving.save_run(self, checkpoint)
 
     @override
     def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
-        self.restore_run(checkpoint)
-
-    def save_run(self, checkpoint: Checkpoint) -> None:
-        state = {
-            "config": self.config(),
-            "conventions": self.conventions.record,
-            "side_masked": self.side_masked,
-            "clones": self.clones,
-            "files": self.environments.files,
-            "statistics": self.environments.statistics,
-            "curriculum": self.environments.curriculum.state_dict(),
-            "clock": asdict(self.clock),
-            "schedules": {name: asdict(schedule) for name, schedule in self.schedules.items()},
-            "latest": self.rows.latest,
-            "ranks": self.ranks.gather(self._with_texts(self.rank_state()), everywhere=False)
-            if hasattr(self, "collector")
-            else [],
-        }
-        put_state(checkpoint, state)
-        # In the form that `load_from_checkpoint` reads, and with no live object.
-        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = deepcopy(self.description["init_args"]) | {
-            "_class_path": self.description["class_path"],
-            "_instantiator": "pytorch_lightning.cli.instantiate_module",
-        }
-
-    def _with_texts(self, state: State) -> State:
-        """Arrays hold only the ids of texts. Those that no array holds any more are left out."""
-        return state | {"texts": texts_of(ids_in(state, self.collector.env.text_ids))}
-
-    def restore_run(self, checkpoint: Checkpoint) -> None:
-        """All but the weights, which come next. Doing it again changes nothing."""
-        saved = get_state(checkpoint)
-        if self._trainer is not None and self.trainer.state.fn == "fit" and not self.trainer.state.finished:
-            check_overrides(saved, self.description, self.fixed_on_resume, self.schedules)
-            check_files(saved, self.environments.files)
-            self._resumed = saved
-        elif path := changed_file(
-            saved["files"], {name: x for name, x in self.environments.files.items() if name in (saved["files"] or ())}
-        ):
-            self.notify(f"{path} has changed since this agent was trained on it.", once=True)
-        self.side_masked, self.environments.statistics = saved["side_masked"], saved["statistics"]
-        self.environments.curriculum.load_state_dict(saved["curriculum"])
-        self.adopt(conventions_of(saved["conventions"]))
-        budget, self.clock = self.clock.budget, Clock(**saved["clock"])
-        self.clock.change_budget(budget)
-        self.seed, self.rows.latest = saved["config"]["seed_everything"], saved["latest"]
-        self.prepare_to_act(testing=True)
+        saving.restore_run(self, checkpoint)
 
     @classmethod
     @override

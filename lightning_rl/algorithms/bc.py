@@ -62,8 +62,8 @@ class BC(Algorithm[ActorCritic, dict[str, Batch], dict[str, Batch]]):
         chunk_length: int | None = None,
         **kwargs: Unpack[BaseOptions],
     ) -> None:
-        self_taught = {"teacher": teacher, "guidance": guidance, "n_workers": kwargs.get("n_workers") or None}
-        if dataset is not None and (given := [name for name, value in self_taught.items() if value is not None]):
+        for_playing = {"teacher": teacher, "guidance": guidance, "n_workers": kwargs.get("n_workers") or None}
+        if dataset is not None and (given := [name for name, value in for_playing.items() if value is not None]):
             raise InputError(f"With a dataset nothing is played in training, so leave {given[0]} out.")
         if env is None:
             if dataset is None or any(kwargs.get(name) for name in ENV_ARGUMENTS):

@@ -128,7 +128,7 @@ class ReplayBuffer:
         ages = age - np.arange(burn_in + length + n_steps - 1)[:, None]
         steps, ahead, taken = self._read(ages.clip(min=0) * n_envs + env, n_steps, gamma)
         steps = steps._replace(valid=steps.valid & (ages >= 0)[..., None])
-        batch, source, position = as_streams(steps, taken, ahead.discount > 0, burn_in, length)
+        batch, source, position = as_streams(steps, taken, np.asarray(ahead.discount) > 0, burn_in, length)
         memory = self._memories[(self.n_added - 1 - age) // self.sequences.stride % len(self._memories), env]
         reward, discount = at_times((ahead.reward, ahead.discount), source)
         return batch._replace(memory=memory[None]), NStepTarget(reward, discount, None, position=position)  # type: ignore[arg-type]

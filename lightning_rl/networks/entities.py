@@ -174,7 +174,7 @@ class EntityEncoder(Encoder):
         if not isinstance(space, spaces.Box) or len(space.shape) not in (2, 3) or space.dtype.kind == "f":
             return False
         is_picture = reading_of(space).encoder == "image" and min(sorted(space.shape)[-2:]) > 32
-        return not is_picture and np.ptp([float(space.low.min()), float(space.high.max())]) < N_CODES
+        return not is_picture and int(space.high.max()) - int(space.low.min()) < N_CODES
 
     @override
     def forward(self, observation: Tree) -> Tensor:

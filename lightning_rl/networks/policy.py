@@ -109,7 +109,7 @@ class Policy(nn.Module):
             return self.head.n_outputs
         if not isinstance(action_space, spaces.Discrete):
             raise InputError(f"A game with {CHOICES} needs Discrete actions, not {type(action_space).__name__}.")
-        self.scorer: nn.Module = (
+        self.scorer: ChoiceScorer | MatchScorer = (
             MatchScorer(self.text, self._layout)
             if self.text.interaction == "match"
             else ChoiceScorer(self.text, net_arch, activation, self.head.n_outputs)

@@ -4,6 +4,7 @@ import hashlib
 import re
 from functools import cache
 from pathlib import Path
+from typing import override
 
 import numpy as np
 import torch
@@ -39,6 +40,7 @@ class FrozenEncoder:
         self._model = (model.get_encoder() if model.config.is_encoder_decoder else model).eval()
         self.size = len(self._encode("a"))
 
+    @override
     def __reduce__(self) -> tuple[object, tuple[str, str]]:
         return _opened, (self.name, self.revision)  # so a copy of a network shares it too
 

@@ -14,6 +14,7 @@ from lightning_rl.runs.checkpoint_file import Checkpoint, get_state, load_fittin
 from lightning_rl.runs.description import Config, rebuild
 from lightning_rl.runs.migrations import conventions_of
 from lightning_rl.runs.outputs import without_recorders
+from lightning_rl.runs.saving import restore_run
 from lightning_rl.runs.trust import checked_config
 
 STAND_IN = "CartPole-v1"
@@ -21,7 +22,7 @@ STAND_IN = "CartPole-v1"
 
 
 def load_weights(model: Any, checkpoint: Checkpoint) -> None:
-    model.restore_run(checkpoint)
+    restore_run(model, checkpoint)
     model.on_load_checkpoint(checkpoint)
     load_fitting(model, checkpoint["state_dict"], "The checkpoint's weights")
 

@@ -20,6 +20,7 @@ from lightning_rl.data.seeding import torch_threads
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.runs.checkpoint_file import Checkpoint
 from lightning_rl.runs.run import Run
+from lightning_rl.runs.saving import restore_run, save_run
 from lightning_rl.training.internals import act_at_epoch_end, set_logger_step
 from lightning_rl.training.optimization import scheduled_groups
 from lightning_rl.training.rows import Row
@@ -54,11 +55,11 @@ class RunLoop(Callback):
 
     @override
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: Checkpoint) -> None:
-        cast(Run, pl_module).save_run(checkpoint)
+        save_run(cast(Run, pl_module), checkpoint)
 
     @override
     def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: Checkpoint) -> None:
-        cast(Run, pl_module).restore_run(checkpoint)
+        restore_run(cast(Run, pl_module), checkpoint)
 
     @override
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

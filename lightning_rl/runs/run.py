@@ -1,14 +1,17 @@
-"""What the callbacks know of an algorithm."""
+"""What the callbacks and the checkpoints know of an algorithm."""
 
-from typing import Protocol
+from typing import ClassVar, Protocol
 
+import torch
 from pytorch_lightning import Trainer
+from torch import nn
 
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.environments import Environments
 from lightning_rl.data.evaluation import Evaluation, Results
 from lightning_rl.data.study import Study
-from lightning_rl.runs.checkpoint_file import Checkpoint
+from lightning_rl.envs.protocol import State
+from lightning_rl.networks.conventions import Conventions
 from lightning_rl.runs.description import Config
 from lightning_rl.training.clock import Clock
 from lightning_rl.training.optimization import Optimization
@@ -33,6 +36,22 @@ class Run(Protocol):
     saves_replay: bool
     stop_requested: bool
     interrupted_by: int | None
+    seed: int
+    conventions: Conventions
+    reward_scalers: nn.ModuleList
+    side_masked: bool
+    clones: ClassVar[bool]
+    fixed_on_resume: tuple[str, ...]
+    resumed: State | None
+
+    @property
+    def device(self) -> torch.device: ...
+
+    @property
+    def description(self) -> Config: ...
+
+    @property
+    def is_fitting(self) -> bool: ...
 
     def prepare_to_fit(self) -> None: ...
 
@@ -40,9 +59,11 @@ class Run(Protocol):
 
     def row_is_due(self) -> bool: ...
 
-    def save_run(self, checkpoint: Checkpoint) -> None: ...
+    def prepare_to_act(self, testing: bool) -> None: ...
 
-    def restore_run(self, checkpoint: Checkpoint) -> None: ...
+    def adopt(self, conventions: Conventions) -> None: ...
+
+    def rank_state(self) -> State: ...
 
     def config(self) -> Config: ...
 

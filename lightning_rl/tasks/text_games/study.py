@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING, Any, override
+from typing import TYPE_CHECKING, Any, cast, override
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ import torch
 from lightning_rl.data.study import Study
 from lightning_rl.envs.text import CHOICES, text_id
 from lightning_rl.networks import QNetwork
+from lightning_rl.networks.choices import ChoiceScorer
 from lightning_rl.reports.items import Table
 
 if TYPE_CHECKING:
@@ -49,8 +50,10 @@ class ChoiceStudy(Study):
                 rows.append([text * (place == 0), offered[index], f"{values[index]:.3f}" + " (taken)" * choices[-1][1]])
         yield Table(f"{kind} for each choice", ["state", "choice", kind], rows, "The start of one episode.")
         (policy,) = agent.model.policies.values()
-        if isinstance(policy, QNetwork) and len(states) > 1:
-            yield _embeddings(policy, states, choices)
+        if isinstance(policy, QNetwork) and len(states) > 1 and policy.memory is None:
+            plain = all(isinstance(part, str | tuple) for part in states[0].values())
+            if plain and isinstance(policy.scorer, ChoiceScorer):
+                yield _embeddings(policy, states, choices)
 
 
 @torch.no_grad()
@@ -59,7 +62,8 @@ def _embeddings(policy: QNetwork, states: list[dict[str, Any]], choices: list[tu
 
     seen = {key: torch.tensor([text_id(state[key]) for state in states]) for key in states[0]}
     of_states = policy.layers(policy.encode(seen))[:, policy.dueling :]
-    of_choices = policy.scorer.tower(policy.scorer.encoder([sentence for sentence, _ in choices]))
+    scorer = cast(ChoiceScorer, policy.scorer)
+    of_choices = scorer.tower(scorer.encoder([sentence for sentence, _ in choices]))
     vectors = torch.nn.functional.normalize(torch.cat([of_states, of_choices])).numpy()
     centred = vectors - vectors.mean(0)
     points = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
