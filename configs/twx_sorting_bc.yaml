@@ -11,7 +11,7 @@ model:
     env_wrappers: [lightning_rl.envs.wrappers.ChoiceHistory]
     last_action_and_reward: true
     info_keywords: [score]
-    total_timesteps: 40960
+    total_timesteps: 30720
     n_envs: 8
     n_steps: 64
     batch_size: 128
@@ -26,7 +26,7 @@ model:
         text: {interaction: match, width: 48, vocabulary_size: 1, choice_vocabulary_size: 1024}
     evaluation:
       deterministic: false
-      episodes: 1000
+      episodes: 500
       validations: 0
       variants:
         unseen: {fold: test}

@@ -9,7 +9,8 @@ from pathlib import Path
 from lightning_rl.cli.main import main as command
 from reproduce.pages import ROOT, put_table
 from reproduce.plan import NEED_CHECKOUT, PLAN, Retest, Sweep
-from reproduce.tables import TABLES, Runs
+from reproduce.results import Runs
+from reproduce.tables import TABLES
 
 
 def commands(name: str, entry: Sweep | Retest, root: Path, checkout: Path | None) -> list[list[str]]:

@@ -28,6 +28,18 @@ HOME = ("home_tabular", "home_linear", "home_linear_pairs", "home_dqn")
 CUPS = (1.0, 0.9, 0.75)
 ROWS = ("particles_maddpg", "particles_ppo", "particles_gru", "particles_future", "particles_attention")
 MPE = ("mpe_reference", "mpe_speaker_listener", "mpe_spread")
+BABYAI = ("babyai_goto_local", "babyai_pickup_loc")
+WITH_MEMORY = ("popgym_repeat_previous", "cartpole_memory_dqn")
+MEMORIES = ("gru", "lstm", "lru", "transformer")
+POPGYM = {
+    "RepeatPreviousMedium": "Recall",
+    "CountRecallEasy": "Counting",
+    "PositionOnlyCartPoleMedium": "Control",
+    "NoisyPositionOnlyPendulumEasy": "Noisy control",
+    "MultiarmedBanditEasy": "Exploration",
+    "MineSweeperEasy": "Game",
+}
+EXPRESS = ("twc", "mapreader", "arithmetic", "sorting")
 
 
 def _plain(n_seeds: int, *configs: str) -> dict[str, Sweep | Retest]:
@@ -41,6 +53,15 @@ PLAN: dict[str, Sweep | Retest] = {
     **_plain(3, "bandit_independent", "bandit_dependent", "bandit_informative", "bandit_two_step"),
     **_plain(3, "particles_two_symbols", "particles_vocabulary", "particles_iterated"),
     **_plain(5, "particles_best"),
+    **_plain(3, *BABYAI, *WITH_MEMORY),
+    **_plain(1, *(f"twx_{game}{way}" for game in EXPRESS for way in ("", "_bc"))),
+    **{
+        f"popgym_{task}_{memory}": Sweep(
+            "popgym_memory", 1, f"--model.env=popgym:popgym-{task}-v0 --model.policy.memory={memory}"
+        )
+        for task in POPGYM
+        for memory in MEMORIES
+    },
     **{f"bandit_cups_{p}": Sweep("bandit_cups", 10, f"--model.env_kwargs.p={p}") for p in CUPS},
     **{
         f"{game}_{kind}": Sweep(f"{game}_drrn", n_seeds, f"{TEXT_BASELINE} --model.policy.text.interaction={kind}")

@@ -1,12 +1,13 @@
 """The result tables of the docs, from run folders. Published figures are constants here, and all others are read."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
 from reproduce.plan import CLASSIC, CONTINUOUS, CUPS, HOME, MPE, ROWS, TEXT_BASELINES
+from reproduce.public_benchmarks import babyai, express, memories, memory_results
+from reproduce.results import Runs, table
 from reproduce.tictactoe import chance_of_losing
 
 PUBLISHED_ROWS = {
@@ -19,45 +20,6 @@ PUBLISHED_ROWS = {
 LOST_IN_KEKE_ENGINE = {"84", "176", "178"}
 """The levels whose `novelty` plans lost when they were replayed in the competition's engine, which is not run here."""
 RULE_TASKS = ("make_win", "break_stop", "make_you", "break_stop_make_win")
-
-
-class Runs:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-
-    def of(self, name: str) -> list[dict]:
-        paths = sorted((self.root / name).glob("seed_*/results.json"))
-        if not paths:
-            raise FileNotFoundError(name)
-        return [json.loads(path.read_bytes()) for path in paths]
-
-    def values(self, name: str, figure: str) -> np.ndarray:
-        return np.array([run["metrics"][f"test/{figure}"] for run in self.of(name)])
-
-    def mean(self, name: str, figure: str, digits: int = 2) -> str:
-        return f"{self.values(name, figure).mean():.{digits}f}"
-
-    def with_worst(self, name: str, figure: str, digits: int = 2, percent: bool = False) -> str:
-        values = self.values(name, figure) * (100 if percent else 1)
-        return f"{values.mean():.{digits}f}{'%' * percent} ({values.min():.{digits}f})"
-
-    def curves(self, name: str, curve: str) -> np.ndarray:
-        return np.array([run["curves"][f"test/{curve}"] for run in self.of(name)])
-
-    def seeds(self, name: str) -> str:
-        return f"0-{last}" if (last := len(self.of(name)) - 1) else "0"
-
-    def steps(self, name: str) -> str:
-        return f"{self.of(name)[0]['env_steps']:,}"
-
-    def seconds(self, name: str) -> str:
-        return f"{np.median([run['train_seconds'] for run in self.of(name)]):.0f}"
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], n_left: int = 1) -> str:
-    rule = ["---"] * n_left + ["--:"] * (len(header) - n_left)
-    lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, *rows)]
-    return "\n".join([lines[0], "|" + "|".join(rule) + "|", *lines[1:]])
 
 
 def baba_roles(runs: Runs) -> str:
@@ -381,5 +343,6 @@ TABLES: dict[str, Callable[[Runs], str]] = {
             text_baselines,
         ),
         *(particles, particle_baselines, language, rhythm, iterated, mpe, headline),
+        *(babyai, express, memories, memory_results),
     )
 }

@@ -70,7 +70,7 @@ class TextOptions:
     def __post_init__(self) -> None:
         if isinstance(self.encoder, str):
             check_choice("text.encoder", self.encoder, ("bag", "gru", "lstm"))
-        if (self.word_noise or self.rewording) and (callable(self.encoder) or self.pretrained):
+        if (self.word_noise or self.rewording) and callable(self.encoder):
             raise InputError("text.word_noise and text.rewording need a built-in text.encoder, which has a vocabulary.")
         if (self.word_noise or self.rewording) and self.interaction == "match":
             raise InputError("text.word_noise and text.rewording cannot be combined with text.interaction match.")
@@ -92,7 +92,7 @@ class TextOptions:
     ) -> TextEncoder:
         """`pick` takes the ids of the texts that it will read out of an observation."""
         if self.pretrained is not None:
-            return PretrainedEncoder(self.width, self.pretrained, self.revision)
+            return PretrainedEncoder(self.width, self.pretrained, self.revision, noise)
         if isinstance(self.encoder, str):
             return WordEncoder(self, Vocabulary(vocabulary_size, pick, split), noise)
         return self.encoder(self.width)
@@ -101,16 +101,19 @@ class TextOptions:
 class PretrainedEncoder(TextEncoder):
     """Learns only a projection of a frozen model's vectors."""
 
-    def __init__(self, width: int, name: str, revision: str | None = None) -> None:
+    def __init__(self, width: int, name: str, revision: str | None = None, noise: float = 0.0) -> None:
         super().__init__()
-        self.frozen = frozen_encoder(name, revision)
+        self.frozen, self.noise = frozen_encoder(name, revision), noise
         self.projection = Linear(self.frozen.size, width, bias=False)
 
     @override
-    def forward(self, sentences: Sequence[str]) -> Tensor:
-        vectors = np.array([self.frozen.vector(sentence) for sentence in sentences])
+    def forward(self, sentences: Sequence[str], noise: float | None = None) -> Tensor:
+        vectors = torch.from_numpy(np.array([self.frozen.vector(sentence) for sentence in sentences]))
+        if self.training and (noise := noise or self.noise):
+            # Garbled words would have to be encoded anew, so a share of the vector is swapped for another sentence's.
+            vectors = vectors.lerp(vectors[torch.randperm(len(vectors))], noise * torch.rand(len(vectors), 1))
         # Adam moves all of a row's weights at once, and the factor keeps that from throwing the outputs about.
-        return 0.5 * self.projection(torch.from_numpy(vectors).to(self.projection.weight.device))
+        return 0.5 * self.projection(vectors.to(self.projection.weight.device))
 
 
 class WordEncoder(TextEncoder):

@@ -39,7 +39,7 @@ def test_a_sentence_is_the_mean_of_its_tokens_and_is_encoded_once(monkeypatch):
 
 
 def test_a_checkpoint_holds_the_revision_and_no_weights_and_resumes_exactly(monkeypatch):
-    args = [*STORY, f"--model.policy.text.pretrained={NAME}"]
+    args = [*STORY, f"--model.policy.text.pretrained={NAME}", "--model.policy.text.rewording=0.4"]
     unbroken = fit("unbroken", *args)
     commit = Path(hf_hub_download(NAME, "config.json")).parent.name
     saved = torch.load(unbroken)
