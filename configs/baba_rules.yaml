@@ -15,6 +15,7 @@ model:
     batch_size: 32
     gradient_steps: 64
     learning_rate: {start: 2.0e-3, end: 2.0e-5}
+    compile: false  # the reported figures are those of the plain step
     max_grad_norm: 1.0
     guidance: {start: 1.0, end: 0.8}
     evaluation:

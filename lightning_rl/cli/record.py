@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from lightning_rl.cli.stage import parse_stage, staged
 from lightning_rl.commands import PlainParser
@@ -47,11 +48,19 @@ def run(args: list[str]) -> int:
             "env_wrappers": list(recipe.wrappers),
             "last_action_and_reward": recipe.last_action_and_reward or None,
         }
-        spec = None if recipe.wrappers or recipe.last_action_and_reward else env.spec  # ours could not be made from it
+        spec = None if recipe.wrappers or recipe.last_action_and_reward else _plain_spec(env)
         episodes = (_play(agent, env, seed) for seed in seeds)
         n_steps = write_dataset(out, episodes, batch.groups[SOLE_GROUP], spec, arguments)
     print(f"Dataset: {options.out}, with {len(seeds):,} episodes and {n_steps:,} steps.")
     return 0
+
+
+def _plain_spec(env: gymnasium.Env) -> EnvSpec | None:
+    """Minari's way to name an environment. It cannot hold a class or a function."""
+    try:
+        return env.spec and EnvSpec.from_json(env.spec.to_json())
+    except ValueError, TypeError:
+        return None
 
 
 def _play(agent: Agent, env: gymnasium.Env, seed: int) -> Episode:

@@ -127,9 +127,9 @@ def read_page(ids: np.ndarray, device: torch.device) -> Page:
     occurs = np.zeros((n_rows, len(distinct), n_parts), bool)
     occurs[word_row, words, word_part] = True
     patterns = (occurs[word_row, words] @ (1 << np.arange(n_parts))) * PLACES + whole.places
-    kinds, sentences = np.unique(whole.sentences, return_inverse=True)
-    repeated = np.zeros((n_rows, len(kinds), n_parts), np.float32)
-    repeated[row, sentences, part] = 1
+    _, sentences = np.unique(whole.sentences ^ row, return_inverse=True)  # digests, so each row's stay apart
+    repeated = np.zeros((len(row), n_parts), np.float32)
+    repeated[sentences, part] = 1
 
     # Only the words of a row's choices can overlap with them, so each row numbers those anew.
     column, shared = occurs[..., 0].cumsum(1) - 1, occurs[word_row, words, 0]
@@ -141,7 +141,7 @@ def read_page(ids: np.ndarray, device: torch.device) -> Page:
 
     arrays = (
         *(words, patterns, whole.lengths, part * ORDINALS + whole.ordinals * (part > 0)),
-        *(np.concatenate([whole.numbers, repeated[row, sentences]], 1), row * n_slots + slot),
+        *(np.concatenate([whole.numbers, repeated[sentences]], 1), row * n_slots + slot),
         *(np.arange(n_slots) < totals[:, None], legal, overlaps),
     )
     return Page([_spelling[word] for word in distinct.tolist()], *(torch.from_numpy(x).to(device) for x in arrays))

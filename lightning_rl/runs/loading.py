@@ -39,7 +39,9 @@ def load_model(path: str | Path, trust: bool, env: object = None, **changes: obj
         changes = {"env": env, "env_kwargs": kwargs} | changes
         if kwargs is None and isinstance(stored.get("evaluation"), dict):
             stored["evaluation"]["variants"] = {}
-    for name in (*changes, "teacher"):  # acting needs no teacher, which may be the user's code
+    if description.get("class_path") == "lightning_rl.BC":
+        stored.pop("teacher", None)  # acting needs none, and it may be the user's code
+    for name in changes:
         stored.pop(name, None)
     stored.setdefault("env", STAND_IN)
     description = without_recorders(checked_config({"model": description}, trust)["model"])

@@ -119,7 +119,7 @@ def _check_names(config: Config) -> None:
             raise Untrusted(f"the argument {key}")
         if key == "env" and not _trusted_env(text):
             raise Untrusted(f"the environment {text}")
-        if key == "teacher" and text != "env" and not text.endswith(".ckpt"):
+        if keys == ("model", "init_args", "teacher") and text != "env" and not text.endswith(".ckpt"):
             raise Untrusted(f"the teacher {text}")
         names_class = key in ("class_path", "env_wrappers") or text.startswith("lightning_rl.")
         if names_class and not _trusted_class(text):

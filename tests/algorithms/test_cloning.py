@@ -106,7 +106,7 @@ def test_resuming_is_exact(expert, source):
 
 
 @pytest.mark.parametrize(
-    "env", ["Pendulum-v1", "Blackjack-v1", "Taxi-v4", "minigrid:MiniGrid-Empty-5x5-v0", "tests.toys.Static"]
+    "env", ["Pendulum-v1", "Blackjack-v1", "Taxi-v4", "Chain-v0", "minigrid:MiniGrid-Empty-5x5-v0", "tests.toys.Static"]
 )
 def test_a_recording_is_what_the_environment_gave(env):
     kwargs = ["--model.env_kwargs.observation=frames"] * env.endswith("Static")

@@ -1,14 +1,20 @@
+from copy import deepcopy
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
 
-from lightning_rl.networks import ActorCritic, SpaceEncoder, TransformerMemory
+from lightning_rl import DQN, PPO
+from lightning_rl.data.evaluation import Evaluation
+from lightning_rl.networks import ActorCritic, QNetwork, SpaceEncoder, TextOptions, TransformerMemory
 from lightning_rl.networks.distributions import ActionValues, Categorical, Gaussian, MultiCategorical
 from lightning_rl.networks.heads import make_head
 from lightning_rl.networks.memories import MEMORIES, make_memory
 from lightning_rl.networks.noise import Noise
 from lightning_rl.networks.normalizers import RunningMoments
+from tests.helpers import train
 
 
 def generator():
@@ -110,3 +116,21 @@ def test_images_go_through_a_cnn_in_any_layout(shape, channels):
 def test_the_default_network_is_two_perceptrons_of_64_by_64():
     policy = ActorCritic(spaces.Box(-1, 1, (4,)), spaces.Discrete(2))
     assert sum(parameter.numel() for parameter in policy.parameters()) == 2 * (5 * 64 + 65 * 64) + 65 * 2 + 65
+
+
+@pytest.mark.parametrize(
+    ("env", "options"),
+    [
+        ("minigrid:MiniGrid-Empty-5x5-v0", {"memory": "lru"}),
+        ("tests.toys.Doors", {"memory": "transformer", "text": TextOptions(interaction="match")}),
+    ],
+)
+@pytest.mark.parametrize(
+    ("algorithm", "policy"),
+    [(partial(PPO, n_steps=8, n_epochs=1), ActorCritic), (partial(DQN, learning_starts=96, batch_size=16), QNetwork)],
+)
+def test_the_parts_combine_and_train_in_half_precision(env, options, algorithm, policy):
+    model = algorithm(env, policy=partial(policy, **options), total_timesteps=192, evaluation=Evaluation(validations=0))
+    before = deepcopy(model.networks[0].memory)
+    train(model, precision="bf16-mixed")
+    assert not any(map(torch.equal, before.parameters(), model.networks[0].memory.parameters(), strict=True))
