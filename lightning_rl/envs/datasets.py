@@ -48,8 +48,10 @@ def open_dataset(name: str) -> MinariDataset:
         if not {"observation_space", "action_space"} <= json.loads((folder / "metadata.json").read_bytes()).keys():
             raise ValueError("it does not list its spaces")
         return MinariDataset(folder)
-    except (OSError, ValueError, LookupError, AssertionError, AttributeError, ImportError) as error:
-        raise InputError(f"The dataset {name} cannot be read: {error}") from error
+    except (OSError, ValueError, LookupError, AssertionError, AttributeError, ImportError, TypeError) as error:
+        raise InputError(
+            f"Minari cannot read {folder / 'metadata.json'}: {str(error) or 'an entry has the wrong type'}"
+        ) from error
 
 
 class Playback(SingleAgentBatch):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import gymnasium
 import numpy as np
 import pytest
@@ -5,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 
 import lightning_rl
 from lightning_rl.errors import InputError
-from lightning_rl.tasks.bandits.baselines import thompson, ucb1, win_stay_lose_shift
+from lightning_rl.tasks.bandits.baselines import gittins, gittins_indices, thompson, ucb1, win_stay_lose_shift
 from lightning_rl.tasks.bandits.kinds import KINDS, Cups, make_bandit
 from lightning_rl.tasks.bandits.optima import independent_optimum
 from tests.helpers import fit, results
@@ -40,7 +42,7 @@ def test_published_optima():
     assert make_bandit(1, "informative", pulls=1).optimum() == pytest.approx(0.5 + 0.9 * 1.1)
 
 
-@pytest.mark.parametrize(("player", "published"), [(thompson, 75.2), (ucb1, 65.8)])
+@pytest.mark.parametrize(("player", "published"), [(thompson, 75.2), (ucb1, 65.8), (partial(gittins, 100), 78.65)])
 def test_published_baselines_on_five_arms(player, published):
     assert make_bandit(1).score(player) == pytest.approx(published, abs=0.3)
 
@@ -94,3 +96,10 @@ def test_the_cups_are_learned_and_predict_keeps_the_memory():
             observation, reward, *_ = env.step(action)
             total += reward
     assert total / 6000 > 0.85  # without memory, 0.804 is the most
+
+
+def test_gittins_indices_by_hand():
+    """With two pulls left, a new arm gains 1/2 - x now, and half the time 2/3 - x after a win. That is 0 at 5/9."""
+    first, last = gittins_indices(2)
+    assert first[0, 0] == pytest.approx(5 / 9, abs=1e-4)
+    assert last.ravel()[:3] == pytest.approx([1 / 2, 1 / 3, 2 / 3], abs=1e-4)

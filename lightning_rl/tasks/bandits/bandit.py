@@ -47,6 +47,10 @@ class Bandit(SingleAgentBatch):
     def optimum(self) -> float | None:
         """The return of the Bayes-optimal player, if it can be computed."""
 
+    def players(self) -> dict[str, Player]:
+        """The scripted baselines."""
+        return BASELINES
+
     def pull(self, actions: np.ndarray, signs: np.ndarray) -> np.ndarray:
         """The rewards. A task with signs writes them into the zeroed [env, sign] array."""
         return (self.rng.random(self.n_envs) < self.payoffs[np.arange(self.n_envs), actions]).astype(float)
@@ -71,7 +75,9 @@ class Bandit(SingleAgentBatch):
 
     @override
     def report(self, means: Figures) -> Figures:
-        returns = {"bayes_optimal": self.optimum()} | {name: self.score(player) for name, player in BASELINES.items()}
+        returns = {"bayes_optimal": self.optimum()} | {
+            name: self.score(player) for name, player in self.players().items()
+        }
         known = {name: value for name, value in returns.items() if value is not None}
         return (
             means

@@ -1,5 +1,6 @@
 """The cups, and the bandits of Wang et al. (2016) and Duan et al. (2016)."""
 
+from functools import partial
 from typing import Any, ClassVar, override
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from lightning_rl.envs import BatchOfOne
 from lightning_rl.errors import InputError, check_choice, check_count, check_number
 from lightning_rl.tasks.bandits.bandit import MAX_PULLS, Bandit
+from lightning_rl.tasks.bandits.baselines import MAX_GITTINS_PULLS, Player, gittins
 from lightning_rl.tasks.bandits.optima import dependent_optimum, independent_optimum
 from lightning_rl.tasks.bandits.two_step import TwoStep
 
@@ -24,6 +26,12 @@ class Independent(Bandit):
     @override
     def optimum(self) -> float | None:
         return independent_optimum(self.arms, self.pulls)
+
+    @override
+    def players(self) -> dict[str, Player]:
+        return super().players() | (
+            {"gittins": partial(gittins, self.pulls)} if self.pulls <= MAX_GITTINS_PULLS else {}
+        )
 
 
 class Dependent(Bandit):
