@@ -23,7 +23,7 @@ class Teacher:
     reads_states = False
     """Whether batches should also hold the environment's `states`."""
 
-    def advise(self, collector: Collector, group: str) -> Tree:
+    def advise(self, collector: GuidedCollector, group: str) -> Tree:
         """[env, agent, ...] members of the action space, for the agents in `collector.groups[group]`."""
         raise NotImplementedError
 
@@ -45,7 +45,7 @@ class EnvTeacher(Teacher):
     """The environment's own advice."""
 
     @override
-    def advise(self, collector: Collector, group: str) -> Tree:
+    def advise(self, collector: GuidedCollector, group: str) -> Tree:
         return cast(dict[str, Tree], collector.env.teacher_actions())[group]
 
     @override
@@ -61,7 +61,7 @@ class FunctionTeacher(Teacher):
         self.function = function
 
     @override
-    def advise(self, collector: Collector, group: str) -> Tree:
+    def advise(self, collector: GuidedCollector, group: str) -> Tree:
         agents, (_, observation_space, action_space) = collector.groups[group], collector.env.groups[group]
         seen, done = space_tree(observation_space), space_tree(action_space)
         actions = [
@@ -84,7 +84,7 @@ class PolicyTeacher(Teacher):
         self.policies, self._memory = policies, dict[str, Tensor | None]()
 
     @override
-    def advise(self, collector: Collector, group: str) -> Tree:
+    def advise(self, collector: GuidedCollector, group: str) -> Tree:
         policy, agents = self.policies[group].to(collector.device), collector.groups[group]
         if (memory := to_device(self._memory.get(group), collector.device)) is None:
             memory = policy.blank_memory(agents.active.size, collector.device)
@@ -105,19 +105,20 @@ class GuidedCollector(Collector):
 
     Attributes:
         guidance: The share of steps that the teacher makes.
+        teacher_leads: Whether it makes the step under way.
     """
 
     teacher: Teacher
-    guidance = 1.0
+    guidance, teacher_leads = 1.0, True
 
     @override
     def act(self, name: str, agents: AgentStates, deterministic: bool) -> tuple[np.ndarray, Tree, Tensor | None]:
-        leads, head = self.rng.random() < self.guidance, self.policies[name].head
+        self.teacher_leads, head = self.rng.random() < self.guidance, self.policies[name].head
         label = head.from_env(self.teacher.advise(self, name))
-        if leads and agents.memory is None:
+        if self.teacher_leads and agents.memory is None:
             return label, head.for_env(label), None
         _, own, memory = super().act(name, agents, deterministic)
-        return label, head.for_env(label) if leads else own, memory
+        return label, head.for_env(label) if self.teacher_leads else own, memory
 
     @override
     def step(self, deterministic: bool = False) -> dict[str, Batch]:

@@ -12,7 +12,7 @@ from lightning_rl.algorithms import BC, Loss, Schedule
 from lightning_rl.algorithms.on_policy import BaseOptions
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.rollouts import in_chunks
-from lightning_rl.data.teachers import Teacher
+from lightning_rl.data.teachers import GuidedCollector, Teacher
 from lightning_rl.envs.single_agent import SOLE_GROUP
 from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError
@@ -35,9 +35,10 @@ class Planner(Teacher):
     reads_states = True
 
     @override
-    def advise(self, collector: Collector, group: str) -> np.ndarray:
+    def advise(self, collector: GuidedCollector, group: str) -> np.ndarray:
         good = collector.states()[group].max(-1).astype(np.int64)[..., None] >> np.arange(len(MOVES)) & 1
-        return (good + collector.rng.random(good.shape)).argmax(-1)
+        # The loss takes any good move, so only a move that is made needs chance to choose among them.
+        return (good + (collector.rng.random(good.shape) if collector.teacher_leads else 0)).argmax(-1)
 
     @override
     def hopeless(self, collector: Collector) -> np.ndarray:
