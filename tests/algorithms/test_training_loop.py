@@ -75,11 +75,12 @@ CHANGES = {
     "policy_delay": 3,
     "target_policy_noise": 0.01,
     "target_noise_clip": 0.01,
+    "last_action_and_reward": True,
 }
 ROBOT_CHANGES = {"env": "MountainCarContinuous-v0", "env_kwargs": {"g": 5.0}, "gradient_steps": 2}
 NOT_ABOUT_WEIGHTS = {"log_interval", "evaluation", "n_threads", "n_workers", "share_weights", "info_keywords"}
 NOT_ABOUT_WEIGHTS |= {"test_temperature", "test_epsilon"}
-NOT_ABOUT_WEIGHTS |= {"compile", "vectorized", "loss_weights", "initial_weights"}
+NOT_ABOUT_WEIGHTS |= {"compile", "vectorized", "loss_weights", "initial_weights", "sequence_length", "burn_in"}
 """Each has a test of its own."""
 
 
@@ -98,6 +99,12 @@ def test_every_hyperparameter_changes_the_result(algorithm):
     for name in settings.keys() - NOT_ABOUT_WEIGHTS:
         value = not settings[name] if isinstance(settings[name], bool) else changes[name]
         assert not same_weights(reference, train(small(algorithm, **{name: value}))), name
+
+
+@pytest.mark.parametrize("option", ["sequence_length", "burn_in"])
+def test_the_shape_of_replayed_sequences_changes_the_result(option):
+    recurrent = partial(small, DQN, policy=partial(QNetwork, memory="gru"))
+    assert not same_weights(train(recurrent()), train(recurrent(**{option: 2})))
 
 
 @pytest.mark.parametrize(("algorithm", "option"), [(DRRN, "test_temperature"), (QLearning, "test_epsilon")])
