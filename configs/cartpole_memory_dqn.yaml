@@ -16,9 +16,10 @@ model:
     gradient_steps: 2
     sequence_length: 16
     burn_in: 4
-    n_steps: 10
-    gamma: 0.995
+    n_steps: 20
+    gamma: 0.997
     learning_rate: {start: 2.0e-3, end: 5.0e-5}
+    exploration_final_eps: 0.4  # without new failures to learn from, a good policy can forget the cart's drift
     target_update_interval: 256
     policy:
       class_path: lightning_rl.networks.QNetwork

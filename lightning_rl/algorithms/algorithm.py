@@ -129,6 +129,8 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         *("optimizer_class", "optimizer_kwargs", "normalize_rewards", "initial_weights", "last_action_and_reward"),
     )
     """Arguments that the saved state depends on."""
+    live_arguments: ClassVar[tuple[str, ...]] = ("env", "policy")
+    """Those that may be objects which cannot be copied, and so stay out of `hparams`."""
     clones: ClassVar[bool] = False
     """Whether it imitates, and so leaves its critics untrained."""
     steps_per_round: int
@@ -171,7 +173,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.save_hyperparameters(ignore=["env", "policy"], logger=False)  # either may be a live object
+        self.save_hyperparameters(ignore=list(self.live_arguments), logger=False)
         self.hparams.update({"env": env} if isinstance(env, str) else {})
         if isinstance(policy, str):
             raise InputError(

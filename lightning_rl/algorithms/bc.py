@@ -44,6 +44,7 @@ class BC(Algorithm[ActorCritic, dict[str, Batch], dict[str, Batch]]):
     """
 
     fixed_on_resume = (*Algorithm.fixed_on_resume, "dataset", "teacher")
+    live_arguments = (*Algorithm.live_arguments, "teacher")
     clones = True
     collector: GuidedCollector
 

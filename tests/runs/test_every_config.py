@@ -46,6 +46,7 @@ def tiny(name):
         "evaluation.episode_limit": 20,
     }
     limits = {"batch_size": round_steps // 2, "n_epochs": 2, "learning_starts": 64, "gradient_steps": 1}
+    limits["sequence_length"] = 4
     if name == "particles_iterated":
         small["generation_steps"] = 2 * round_steps  # so that the run stops just where an agent is replaced
     if name in ("pendulum_sac", "pendulum_td3"):
