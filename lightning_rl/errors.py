@@ -16,6 +16,10 @@ class RunError(RuntimeError):
     """A run cannot go on. Its last checkpoint is whole."""
 
 
+class Stopped(SystemExit):
+    """A signal stopped the run, and it was saved. The exit code is 128 plus the signal, as in a shell."""
+
+
 def suggestion(word: str, known: Collection[str]) -> str:
     """A sentence that offers the known word closest to a misspelt one, or else all of a short list."""
     if matches := get_close_matches(word, known, n=1, cutoff=0.7):

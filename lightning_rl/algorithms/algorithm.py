@@ -137,6 +137,8 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
     updates_per_round = 1
     minibatch_size = 1.0
     saves_replay = True
+    replay_folder: Path | None = None
+    """Where the save under way may put a large replay buffer."""
     side_masked = False
     """Whether it was trained with masks that come beside the observation."""
     stop_requested = False
@@ -385,7 +387,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if trainer is not None:
             self.check_trainer(trainer)
-            attach_run_callbacks(trainer)
+            attach_run_callbacks(trainer, self)
             if self.ranks.size > 1 and trainer.strategy.root_device.type == "cpu":
                 share_cores_with_gloo()
 

@@ -3,14 +3,18 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
+from pathlib import Path
 from typing import override
 
-import numpy as np
 from gymnasium import Space
+from numpy.random import SeedSequence
 from torch.optim import Optimizer
 
 from lightning_rl.algorithms.algorithm import MAX_ROUND, Algorithm, RunOptions, only_in_fit
-from lightning_rl.data.replay import NStepTarget, ReplayBuffer, ReplayDataset, ReplayRound, Sampling, Sequences
+from lightning_rl.data.collector import Collector
+from lightning_rl.data.replay import NStepTarget, ReplayBuffer, Sequences
+from lightning_rl.data.replaying import ReplayDataset, ReplayRound, Sampling
+from lightning_rl.data.seeding import CPU
 from lightning_rl.envs import Group
 from lightning_rl.envs.protocol import State
 from lightning_rl.envs.spaces import leaf_shape, space_tree
@@ -18,6 +22,7 @@ from lightning_rl.envs.trees import map_tree
 from lightning_rl.errors import InputError, check_count, check_number
 from lightning_rl.networks import Batch, Policy
 from lightning_rl.options import EnvLike, Unpack
+from lightning_rl.runs.replay_files import FOLDER, ReplayFiles, files_in
 from lightning_rl.training import Loss, Schedule
 from lightning_rl.training.targets import TargetNetworks
 
@@ -27,10 +32,14 @@ USUAL_SEQUENCE = 8
 type ReplayMinibatch = dict[str, tuple[Batch, NStepTarget]]
 
 
-class ReplayOptions(RunOptions, total=False):
+class BaseOptions(RunOptions, total=False):
+    optimizer_class: type[Optimizer]
+
+
+class ReplayOptions(BaseOptions, total=False):
     """The arguments of `OffPolicyAlgorithm` that all its methods pass on as they are."""
 
-    optimizer_class: type[Optimizer]
+    buffer_on_device: bool | None
 
 
 class SamplingOptions(ReplayOptions, total=False):
@@ -60,6 +69,7 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
         tau: The part of the way that such an update goes. With 1 it is a copy.
         sequence_length: For a policy with memory, the consecutive steps that are learned from together. By default 8.
         burn_in: Steps before those, which bring the stored memory up to date and have no loss. By default 8.
+        buffer_on_device: Keep the stored observations on the device that trains, and not in main memory.
     """
 
     fixed_on_resume = (*Algorithm.fixed_on_resume, "buffer_size", "sequence_length")
@@ -83,7 +93,8 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
         normalize_rewards: bool = False,
         sequence_length: int | None = None,
         burn_in: int | None = None,
-        **kwargs: Unpack[ReplayOptions],
+        buffer_on_device: bool | None = None,
+        **kwargs: Unpack[BaseOptions],
     ) -> None:
         super().__init__(
             env,
@@ -99,6 +110,8 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
         buffer_size = check_count("buffer_size", buffer_size, self.steps_per_round * self.n_envs, MAX_BUFFER)
         sequences = self._sequences(sequence_length, burn_in, batch_size, buffer_size // self.n_envs)
         self.replay = {name: ReplayBuffer(buffer_size // self.n_envs, sequences) for name in self.groups}
+        self._files = {name: ReplayFiles(buffer) for name, buffer in self.replay.items()}
+        self.buffer_on_device = buffer_on_device
         self.sampling = Sampling(
             warm_up=math.ceil(check_count("learning_starts", learning_starts, low=0) / self.n_envs),
             minibatches_per_round=check_count("gradient_steps", gradient_steps, high=MAX_ROUND),
@@ -196,20 +209,33 @@ class OffPolicyAlgorithm[PolicyT: Policy](Algorithm[PolicyT, ReplayRound, Replay
 
     @override
     def rank_state(self) -> State:
-        replay = {name: buffer.state_dict() for name, buffer in self.replay.items()} if self.saves_replay else None
+        texts, folder = self.collector.env.text_ids, self.replay_folder
+        replay = {name: files.save(folder, texts) for name, files in self._files.items()} if self.saves_replay else None
         return super().rank_state() | {"replay": replay}
 
     @override
+    def make_collector(self, seed: SeedSequence) -> Collector:
+        for buffer in self.replay.values():
+            buffer.device = self.device if self.buffer_on_device else CPU
+        return super().make_collector(seed)
+
+    @override
     def load_rank_states(self, states: list[State]) -> bool:
-        exact = super().load_rank_states(states)
+        exact, folder = super().load_rank_states(states), Path(self.trainer.ckpt_path or "").resolve().parent / FOLDER
+        for name, buffer in self.replay.items():
+            buffer.clear()
+            self._files[name].written = []
         if not states or states[0]["replay"] is None:
             self.notify("This checkpoint holds no replay buffer, so the run warms up again.")
-            return exact
-        for name, buffer in self.replay.items():
-            # The ranks hold the same times of different copies, so any number of ranks can share them out anew.
-            saved, own = [state["replay"][name] for state in states], self.ranks.share(self.n_envs)
-            arrays = ({key: part[key] for key in ("steps", "memories")} for part in saved)
-            buffer.load_state_dict(saved[0] | map_tree(lambda *x, own=own: np.concatenate(x, 1)[:, own], *arrays))
+        elif any(self.ranks.gather(not all((folder / name).is_file() for name in files_in(states)))):
+            self.notify(f"This checkpoint's replay buffer is not in {folder}, so the run warms up again.")
+        else:
+            alike = len(states) == self.ranks.size
+            for name, files in self._files.items():
+                saved = [state["replay"][name] for state in ([states[self.ranks.rank]] if alike else states)]
+                copies = slice(None) if alike else self.ranks.share(self.n_envs)
+                files.load(saved, copies, folder, self.collector.env.text_ids)
+                files.written = [entry for entry in saved[0] if "file" in entry and alike]
             if not exact:
-                buffer.cut_episodes()
+                self.on_new_episodes()
         return exact

@@ -107,7 +107,7 @@ class Collector:
             sample, memory = decisions[name]
             central = (states[name], self.states()[name]) if states else (None, None)
             flow = (agents.observation, sample, reward, terminated, truncated, observation, agents.start, agents.active)
-            records[name] = Batch._make((*flow, agents.memory, memory, *central, agents.action_mask, mask))
+            records[name] = Batch._make((*flow, agents.memory, memory, *central, agents.action_mask, mask, None))
             agents.returns += reward
             agents.took_part |= agents.active
             agents.start = active > (agents.took_part if self.env.turn_based else agents.active)

@@ -1,19 +1,20 @@
 """Stored experience, for the off-policy algorithms."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple, override
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from lightning_rl.data.collector import Collector
-from lightning_rl.data.rounds import Pacing, RoundDataset
+from lightning_rl.data.frames import LARGE, FrameStore, stacks_in
+from lightning_rl.data.seeding import CPU
 from lightning_rl.data.streams import Steps, as_streams, at_times
-from lightning_rl.data.transfer import BYTES_AT_ONCE, split_tree, to_device
 from lightning_rl.envs.protocol import State
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import RunError
 from lightning_rl.networks import Batch
+
+OBSERVATIONS = ("observation", "next_observation")
 
 
 class NStepTarget(NamedTuple):
@@ -43,28 +44,38 @@ class Sequences(NamedTuple):
 
 
 class ReplayBuffer:
-    """A ring of one group's latest `capacity` steps, as [time, env, agent, ...] arrays in main memory."""
+    """A ring of one group's latest `capacity` steps, as [time, env, agent, ...] arrays in main memory.
+
+    Large arrays of the observations are in `FrameStore`s, and the ring holds their numbers.
+
+    Attributes:
+        device: Where those are. Any other than the CPU takes all arrays of the observations.
+    """
 
     def __init__(self, capacity: int, sequences: Sequences | None = None) -> None:
-        self.capacity, self.sequences = capacity, sequences
-        self.n_added = 0
-        self._steps: Any = None
+        self.capacity, self.sequences, self.device = capacity, sequences, CPU
+        self.clear()
+
+    def clear(self) -> None:
+        self.n_added, self._began = 0, 0
+        self._steps: Steps = None
+        self._stores: Tree = None
         self._memories: np.ndarray | None = None
 
     def __len__(self) -> int:
-        return min(self.n_added, self.capacity)
+        return min(self.n_added - self._began, self.capacity)
 
     def add(self, batch: Batch) -> None:
         if self.sequences and batch.memory is not None:
             self._add_memories(batch.memory, self.sequences.stride)
         valid = np.ones_like(batch.start) if batch.valid is None else batch.valid
-        steps: Any = batch._replace(valid=valid, memory=None, next_memory=None)  # type: ignore[arg-type]
-        if self._steps is None:
-            try:
-                self._steps = map_tree(lambda leaf: np.zeros((self.capacity, *leaf.shape[1:]), leaf.dtype), steps)
-            except MemoryError as error:
-                raise RunError(f"The replay buffer does not fit in memory. Lower buffer_size. {error}") from error
-            self.bytes_per_step = sum(leaf[0, 0].nbytes for leaf in leaves(steps))
+        steps: Steps = batch._replace(valid=valid, memory=None, next_memory=None)  # type: ignore[arg-type]
+        try:
+            if self._steps is None:
+                self._allocate(steps)
+            steps = steps if self._stores is None else self._with_frame_numbers(steps)
+        except (MemoryError, RuntimeError) as error:
+            raise RunError(f"The replay buffer does not fit in memory. Lower buffer_size. {error}") from error
         if steps.action_mask is not None and self._steps.action_mask is None:  # format 1 stored none
             masks = np.ones((2, self.capacity, *steps.action_mask.shape[1:]), bool)
             self._steps = self._steps._replace(action_mask=masks[0], next_action_mask=masks[1])
@@ -74,11 +85,47 @@ class ReplayBuffer:
         map_tree(lambda ring, leaf: ring.__setitem__(times, leaf), self._steps, steps)
         self.n_added += count
 
-    def _add_memories(self, memory: Tensor, stride: int) -> None:
+    def _allocate(self, steps: Steps) -> None:
+        def store(leaf: np.ndarray) -> FrameStore | bool:
+            wanted = leaf[0, 0, 0].nbytes >= LARGE or self.device != CPU
+            return wanted and FrameStore(leaf, self.capacity, self.device)
+
+        self.bytes_per_step = sum(leaf[0, 0].nbytes for leaf in leaves(steps))
+        if any(leaves(stores := map_tree(store, steps.observation))):
+            numbers = np.zeros(steps.start.shape, np.int64)
+            kept = map_tree(lambda store, leaf: numbers if store else leaf, stores, steps.observation)
+            self._stores, steps = stores, steps._replace(observation=kept, next_observation=kept)
+        self._steps = map_tree(lambda leaf: np.zeros((self.capacity, *leaf.shape[1:]), leaf.dtype), steps)
+
+    def _with_frame_numbers(self, steps: Steps) -> Steps:
+        oldest = (self.n_added - len(self)) % self.capacity
+
+        def numbers(store: FrameStore | None, ring: np.ndarray, *both: np.ndarray) -> list[np.ndarray]:
+            return list(store.add(both[0], both[1], ring[oldest]) if store else both)
+
+        pairs = map_tree(numbers, self._stores, self._steps.observation, steps.observation, steps.next_observation)
+        before, after = (map_tree(itemgetter(side), pairs) for side in range(2))
+        return steps._replace(observation=before, next_observation=after)
+
+    def _with_frames(self, observation: Tree, env: np.ndarray) -> Tree:
+        if self._stores is None:
+            return observation
+        return map_tree(lambda store, leaf: store.read(leaf, env) if store else leaf, self._stores, observation)
+
+    @property
+    def nbytes(self) -> int:
+        """When it is full."""
+        return sum(part.nbytes for part in leaves((self._steps, self._stores, self._memories)) if part is not False)
+
+    def _memory_ring(self, shape: tuple[int, ...], stride: int) -> np.ndarray:
         if self._memories is None:
-            self._memories = np.zeros((self.capacity // stride + 1, *memory.shape[1:]), np.float32)
-        for time in range(-self.n_added % stride, len(memory), stride):
-            self._memories[(self.n_added + time) // stride % len(self._memories)] = memory[time].cpu().numpy()
+            self._memories = np.zeros((self.capacity // stride + 1, *shape), np.float32)
+        return self._memories
+
+    def _add_memories(self, memory: Tensor, stride: int) -> None:
+        ring, first = self._memory_ring(memory.shape[1:], stride), -self.n_added % stride
+        if len(kept := memory[first::stride]):
+            ring[((self.n_added + first) // stride + np.arange(len(kept))) % len(ring)] = kept.cpu().numpy()
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         """Uniform places. A place is the same moment of the same copy in every group's buffer."""
@@ -93,7 +140,17 @@ class ReplayBuffer:
     def read(self, places: np.ndarray, n_steps: int, gamma: float) -> tuple[Batch, NStepTarget]:
         """The [a, b, agent, ...] steps at [a, b] places."""
         batch, ahead, _ = self._read(places, n_steps, gamma)
+        if self._stores is not None:
+            env = places % self._steps.start.shape[1]
+            batch, following = (
+                self._seen(batch, env),
+                self._with_frames(ahead.observation, env) if n_steps > 1 else None,
+            )
+            ahead = ahead._replace(observation=batch.next_observation if following is None else following)
         return batch._replace(valid=None) if batch.valid.all() else batch, ahead
+
+    def _seen(self, steps: Steps, env: np.ndarray) -> Steps:
+        return steps._replace(**{name: self._with_frames(getattr(steps, name), env) for name in OBSERVATIONS})
 
     def _read(self, places: np.ndarray, n_steps: int, gamma: float) -> tuple[Steps, NStepTarget, np.ndarray | int]:
         """Also how many steps each lookahead takes. It stops at an episode's end, or at the newest step."""
@@ -131,6 +188,7 @@ class ReplayBuffer:
         batch, source, position = as_streams(steps, taken, np.asarray(ahead.discount) > 0, burn_in, length)
         memory = self._memories[(self.n_added - 1 - age) // self.sequences.stride % len(self._memories), env]
         reward, discount = at_times((ahead.reward, ahead.discount), source)
+        batch = self._seen(batch, env[None])
         return batch._replace(memory=memory[None]), NStepTarget(reward, discount, None, position=position)  # type: ignore[arg-type]
 
     def cut_episodes(self) -> None:
@@ -138,64 +196,39 @@ class ReplayBuffer:
         if self.n_added:
             self._steps.truncated[(self.n_added - 1) % self.capacity] = True
 
-    def state_dict(self) -> State:
-        """Views of the filled part, not copies: write them out before adding more."""
-        steps = map_tree(lambda ring: ring[: len(self)], self._steps)
-        return {"n_added": self.n_added, "steps": steps and steps._asdict(), "memories": self._memories}
+    def piece(self, start: int, stop: int) -> State:
+        """The steps of some times, whole. They may be views: write them out before adding more."""
 
-    def load_state_dict(self, state: State) -> None:
-        self._steps, self.n_added = None, 0
-        if state["steps"]:
-            self.add(Batch(**state["steps"]))
-        self.n_added, self._memories = state["n_added"], state["memories"]
+        def part(ring: np.ndarray, first: int, end: int) -> np.ndarray:
+            first, end = first % len(ring), first % len(ring) + end - first
+            return ring[first:end] if end <= len(ring) else np.concatenate([ring[first:], ring[: end - len(ring)]])
+
+        steps = map_tree(lambda ring: part(ring, start, stop), self._steps)
+        frames = map_tree(
+            lambda store, first, last: [store.between(first[0], last[-1])] if store else [],
+            *(self._stores, steps.observation, steps.next_observation),
+        )
+        memories = None
+        if self.sequences and self._memories is not None:
+            memories = part(self._memories, *(-(-time // self.sequences.stride) for time in (start, stop)))
+        return {"start": start, "steps": steps._asdict(), "frames": frames, "memories": memories}
+
+    def add_saved(self, steps: Steps, start: int, memories: np.ndarray | None) -> None:
+        """Add steps from `steps_in`, with the memories of their times."""
+        if self._steps is None:
+            self.n_added = self._began = start
+        if self.sequences and memories is not None:
+            ring = self._memory_ring(memories.shape[1:], self.sequences.stride)
+            ring[(-(-start // self.sequences.stride) + np.arange(len(memories))) % len(ring)] = memories
+        self.add(steps)
 
 
-class Sampling(NamedTuple):
-    warm_up: int
-    """Steps that the buffers must hold of each copy before any is sampled."""
-    minibatches_per_round: int
-    size: int
-    n_steps: int
-    gamma: float
-
-
-class ReplayRound(NamedTuple):
-    fresh: dict[str, Batch]
-    """The steps just stored, as arrays."""
-    minibatches: Iterator[dict[str, tuple[Batch, NStepTarget]]]
-    """On the training device. There are none during the warm-up."""
-
-
-class ReplayDataset(RoundDataset[ReplayRound]):
-    """A round stores a few fresh steps in each group's buffer, and then draws minibatches from them."""
-
-    def __init__(
-        self, collector: Collector, pacing: Pacing, buffers: dict[str, ReplayBuffer], sampling: Sampling
-    ) -> None:
-        super().__init__(collector, pacing)
-        self.buffers, self.sampling = buffers, sampling
-
-    @override
-    def collect_round(self) -> ReplayRound:
-        fresh = self.collector.collect(self.pacing.steps_per_round)
-        for name, buffer in self.buffers.items():
-            buffer.add(fresh[name])
-        return ReplayRound(fresh, self._minibatches())
-
-    def _minibatches(self) -> Iterator[dict[str, tuple[Batch, NStepTarget]]]:
-        warm_up, n_minibatches, size, n_steps, gamma = self.sampling
-        buffers = self.buffers.values()
-        if any(buffer.n_added < warm_up for buffer in buffers):
-            return
-        if sequences := next(iter(buffers)).sequences:
-            for _ in range(n_minibatches):
-                places = next(iter(buffers)).draw((max(size // sequences.length, 1),), self.collector.rng)
-                samples = {name: buffer.read_sequences(places, n_steps, gamma) for name, buffer in self.buffers.items()}
-                yield to_device(samples, self.collector.device)
-            return
-        # Several minibatches are read and sent at once, since the cost is in the calls.
-        at_once = max(BYTES_AT_ONCE // (size * sum(buffer.bytes_per_step for buffer in buffers)), 1)
-        for first in range(0, n_minibatches, at_once):
-            places = next(iter(buffers)).draw((min(at_once, n_minibatches - first), size), self.collector.rng)
-            samples = {name: buffer.read(places, n_steps, gamma) for name, buffer in self.buffers.items()}
-            yield from split_tree(to_device(samples, self.collector.device), [1] * len(places), dim=0)
+def steps_in(piece: State, start: int, stop: int, stride: int) -> tuple[Steps, np.ndarray | None]:
+    """Those of some times, and the memories that were stored at them."""
+    steps = map_tree(lambda leaf: leaf[start - piece["start"] : stop - piece["start"]], piece["steps"])
+    for name in OBSERVATIONS if piece["frames"] is not None else ():
+        steps[name] = map_tree(
+            lambda saved, leaf: stacks_in(saved[0], leaf) if saved else leaf, piece["frames"], steps[name]
+        )
+    origin, first, end = (-(-time // stride) for time in (piece["start"], start, stop))
+    return Batch(**steps), None if piece["memories"] is None else piece["memories"][first - origin : end - origin]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from lightning_rl.data.rounds import RoundDataset
-from lightning_rl.data.transfer import BYTES_AT_ONCE, split_tree, to_device
+from lightning_rl.data.transfer import BYTES_AT_ONCE, split_tree, to_device, with_host_start
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import InputError, check_count
 from lightning_rl.networks import Batch
@@ -19,7 +19,8 @@ class RolloutDataset(RoundDataset[dict[str, Batch]]):
 
     @override
     def collect_round(self) -> dict[str, Batch]:
-        return to_device(self.collector.collect(self.pacing.steps_per_round), self.collector.device)
+        rollouts, device = self.collector.collect(self.pacing.steps_per_round), self.collector.device
+        return to_device({name: with_host_start(batch, device) for name, batch in rollouts.items()}, device)
 
 
 def choose_chunk_length(given: int | None, has_memory: bool, n_steps: int, batch_size: int, whole: bool) -> int:
@@ -57,10 +58,14 @@ def shuffled_minibatches(chunks: Tree, n_minibatches: int, rng: np.random.Genera
         yield chunks
         return
     example = next(leaves(chunks))
-    order = torch.from_numpy(rng.permutation(example.shape[1])).to(example.device)
-    sizes = [len(hand) for hand in order.tensor_split(n_minibatches)]
+    order = rng.permutation(example.shape[1])
+    sizes = [len(hand) for hand in np.array_split(order, n_minibatches)]
     # Small minibatches are gathered several at a time, since the cost is in the calls.
     at_once = max(BYTES_AT_ONCE * n_minibatches // sum(leaf.nbytes for leaf in leaves(chunks)), 1)
     groups = [sizes[first : first + at_once] for first in range(0, n_minibatches, at_once)]
-    for hands, picked in zip(groups, order.split(list(map(sum, groups))), strict=True):
-        yield from split_tree(map_tree(lambda leaf, picked=picked: leaf.index_select(1, picked), chunks), hands, dim=1)
+    on_host, on_device = (
+        each.split(list(map(sum, groups))) for each in (torch.tensor(order), to_device(order, example.device))
+    )
+    for hands, *picked in zip(groups, on_device, on_host, strict=True):
+        dealt = map_tree(lambda leaf, picked=picked: leaf.index_select(1, picked[leaf.is_cpu]), chunks)
+        yield from split_tree(dealt, hands, dim=1)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lightning_rl.envs.trees import Tree, leaves, map_tree
+from lightning_rl.networks.batch import Batch
 
 ALIGNMENT = 8
 BYTES_AT_ONCE = 2**20
@@ -21,9 +22,10 @@ def to_device(tree: Tree, device: torch.device) -> Tree:
 
 
 def upload_packed(tree: Tree, device: torch.device) -> Tree:
-    """Send all arrays as one block of bytes: a transfer costs far more for being made than for its size."""
+    """Send all arrays as one block of bytes, without waiting. Making a transfer costs more than its size does."""
+    tree = map_tree(lambda leaf: leaf.astype(np.float32) if leaf.dtype == np.float64 else leaf, tree)  # for Apple's MPS
     sizes = [-(-leaf.nbytes // ALIGNMENT) * ALIGNMENT for leaf in leaves(tree) if isinstance(leaf, np.ndarray)]
-    block = torch.empty(sum(sizes), dtype=torch.uint8)
+    block = torch.empty(sum(sizes), dtype=torch.uint8, pin_memory=device.type == "cuda")
 
     def views_into(memory: Tensor) -> Tree:
         parts = iter(memory.split(sizes))
@@ -38,7 +40,13 @@ def upload_packed(tree: Tree, device: torch.device) -> Tree:
     for leaf, part in zip(leaves(tree), leaves(views_into(block)), strict=True):
         if leaf is not part:
             part.numpy()[...] = leaf
-    return views_into(block.to(device))
+    return views_into(block.to(device, non_blocking=device.type != "mps"))  # which would not keep the block
+
+
+def with_host_start(batch: Batch, device: torch.device) -> Batch:
+    """For a batch of arrays that is about to be sent to a device."""
+    wanted = batch.memory is not None and device.type != "cpu"
+    return batch._replace(host_start=torch.tensor(batch.start)) if wanted else batch
 
 
 def split_tree(tree: Tree, sizes: list[int], dim: int) -> Sequence[Tree]:

@@ -8,12 +8,13 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module, metadata
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import gymnasium
 import pettingzoo
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from lightning_rl.envs.atari import AtariBatch, Emulator, StandardAtari, is_atari
 from lightning_rl.envs.checks import CheckedEnv, explain
 from lightning_rl.envs.gymnasium_batch import GymnasiumBatch
 from lightning_rl.envs.infos import OLD_GYM
@@ -27,6 +28,9 @@ from lightning_rl.envs.turn_based import TurnBasedBatch
 from lightning_rl.envs.vector_batch import VectorBatch
 from lightning_rl.envs.wrapper_statistics import Statistics, WrapperStatistics
 from lightning_rl.errors import InputError, missing_extra, suggestion
+
+if TYPE_CHECKING:
+    from ale_py import AtariEnv
 
 SIMULATORS = (gymnasium.Env, pettingzoo.ParallelEnv, pettingzoo.AECEnv)
 WRAPPERS = "env_wrappers"
@@ -85,12 +89,17 @@ class EnvRecipe:
             unexpected = re.search(r"unexpected keyword argument '(\w+)'", reason)
             if unexpected and unexpected[1] in self.kwargs:
                 reason = f"env_kwargs has no {unexpected[1]!r}.{suggestion(unexpected[1], _parameters(source))}"
-            if isinstance(error, ModuleNotFoundError) and error.name in _extras():
-                reason = str(missing_extra(error.name))
+            if isinstance(error, ModuleNotFoundError) and (extra := str(error.name).replace("_", "-")) in _extras():
+                reason = str(missing_extra(extra))
             raise InputError(f"Cannot make the environment {self.name}: {reason}") from error
 
     def _make_here(self, source: Source, n_envs: int) -> BatchedEnv:
         wrapped_by = WRAPPERS if self.wrappers else "last_action_and_reward" * self.last_action_and_reward
+        if self.vectorized and is_atari(source):
+            if self.last_action_and_reward or list(map(_class_of, self.wrappers)) != [StandardAtari]:
+                raise InputError("ale-py's vector environment takes no wrapper but StandardAtari.")
+            with closing(self._simulator(source)) as one:
+                return AtariBatch(one, n_envs, source.kwargs | self.kwargs, self.info_keywords)
         if self.vectorized:
             if not getattr(source, "vector_entry_point", None) or wrapped_by:
                 raise InputError(f"vectorized needs an id with a vector_entry_point, and no {wrapped_by or WRAPPERS}.")
@@ -118,6 +127,8 @@ class EnvRecipe:
         return SeparateAgents(batch) if parallel and not self.share_weights else batch
 
     def _simulator(self, source: Source, **more: Any) -> Any:
+        if is_atari(source) and StandardAtari in map(_class_of, self.wrappers):
+            source = replace(source, kwargs=source.kwargs | {"frameskip": 1, "obs_type": "grayscale"})
         if registered := isinstance(source, EnvSpec):
             source = partial(gymnasium.make, source, disable_env_checker=True)  # `CheckedEnv` checks every step
         if self.given is not None and more:  # a function of the user's may take no render_mode
@@ -131,6 +142,8 @@ class EnvRecipe:
                 any(cls.__module__.startswith("gym.") for cls in type(simulator).__mro__),
             )
             raise InputError(OLD_GYM if old else f"{kind} is neither a Gymnasium Env nor a PettingZoo environment.")
+        if type(getattr(simulator.unwrapped, "ale", None)).__name__ == "ALEInterface":
+            vars(simulator.unwrapped)["ale"] = Emulator(cast("AtariEnv", simulator.unwrapped))
         n_own = len(layers_of(simulator)) * registered
         if self.wrappers and isinstance(simulator, pettingzoo.ParallelEnv):
             simulator = ParallelScorekeeper(simulator)
@@ -150,13 +163,15 @@ class EnvRecipe:
             if self.evaluating:
                 statistics.freeze()
         for layer in layers_of(simulator) if self.evaluating else ():
-            if isinstance(layer, gymnasium.wrappers.AtariPreprocessing):
+            if isinstance(layer, gymnasium.wrappers.AtariPreprocessing | StandardAtari):
                 layer.terminal_on_life_loss = False
 
 
 def recipe_for(env: object, **options: Any) -> EnvRecipe:
     """From a name, an environment, or a function or class that makes one."""
     if isinstance(env, str):
+        if options.get("vectorized") and not options.get("wrappers") and re.match(r"(ale_py:)?ALE/", env):
+            options["wrappers"] = [StandardAtari]  # the vector environment preprocesses, so evaluation must too
         return EnvRecipe(env, **options)
     if not isinstance(env, SIMULATORS):
         if not callable(env):
@@ -187,6 +202,7 @@ def _extras() -> list[str]:
 def _find(name: str) -> Source:
     """Look up a Gymnasium or PettingZoo id, with an optional `module:` that registers it, or an import path."""
     module, _, env_id = name.rpartition(":")
+    module = module or "ale_py" * env_id.startswith("ALE/")
     registrar = import_module(module) if module else None
     if env_id in gymnasium.registry:
         return gymnasium.registry[env_id]
@@ -230,3 +246,7 @@ def _wrapper(given: Any) -> Callable[[Any], Any]:
     if "class_path" not in given or given.keys() - {"class_path", "init_args"}:
         raise InputError(f"an entry of env_wrappers takes class_path and init_args, not {', '.join(given)}.")
     return partial(_import(given["class_path"]), **given.get("init_args", {}))
+
+
+def _class_of(given: object) -> object:
+    return getattr(wrapper := _wrapper(given), "func", wrapper)

@@ -56,10 +56,10 @@ def storage_dtype(given: Any) -> np.dtype:
 
 def stack_observations(layout: Tree, observations: Sequence[Any]) -> Tree:
     """Copy observations into arrays with a new first axis. `layout` is their `space_tree`."""
-    return map_tree(_stack_leaf, layout, *observations)
+    return map_tree(lambda space, *values: stack_leaf(space, values), layout, *observations)
 
 
-def _stack_leaf(space: Space, *values: Any) -> np.ndarray:
+def stack_leaf(space: Space, values: Sequence[Any]) -> np.ndarray:
     if space.shape is None:  # which is quicker to tell than its class
         return np.array(text_ids(space, values)) if is_text(space) else _stack_sequences(space, values)  # type: ignore[arg-type]
     try:

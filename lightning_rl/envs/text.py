@@ -84,6 +84,15 @@ def text_ids(space: Space, values: Iterable[Any]) -> list[int]:
     return ids
 
 
+def is_known(number: int) -> bool:
+    return number in _texts
+
+
+def remember(texts: Iterable[Text]) -> None:
+    for text in texts:
+        text_id(text)
+
+
 def texts_of(ids: Iterable[int]) -> list[Any]:
     return [_texts[number] for number in ids]
 

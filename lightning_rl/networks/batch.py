@@ -31,6 +31,8 @@ class Batch(NamedTuple):
     action_mask: Tensor | None = None
     """The legal actions, if the environment gives them beside the observation."""
     next_action_mask: Tensor | None = None
+    host_start: Tensor | None = None
+    """With memory on a device, a copy of `start` on the CPU, which can be read without waiting for the device."""
 
 
 def as_rows(leaf: Tensor) -> Tensor:

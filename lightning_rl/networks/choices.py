@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import override
+from typing import cast, override
 
 import numpy as np
 import torch
@@ -13,7 +13,11 @@ from lightning_rl.envs.text import CHOICES, texts_of
 from lightning_rl.envs.trees import Tree
 from lightning_rl.errors import RunError
 from lightning_rl.networks.layers import Activation, mlp
-from lightning_rl.networks.text import TextOptions
+from lightning_rl.networks.repertoire import Repertoire
+from lightning_rl.networks.text import PretrainedEncoder, TextOptions, sent_to
+
+NO_CHOICE = -2
+"""Fills the word indices of a list that is shorter than the longest."""
 
 
 class ChoiceScorer(nn.Module):
@@ -27,6 +31,9 @@ class ChoiceScorer(nn.Module):
         super().__init__()
         width, self.interaction, self.n_slots = options.width, options.interaction, n_slots
         self.encoder = options.make_encoder(options.choice_vocabulary_size, itemgetter(CHOICES), options.word_noise)
+        self.repertoire = None
+        if options.recognize:
+            self.repertoire = Repertoire(options.choice_vocabulary_size, cast(PretrainedEncoder, self.encoder).frozen)
         self.tower = mlp(width, net_arch, width, activation, out_gain=None)
         self.layers: nn.Module = nn.Identity()
         if self.interaction == "bilinear":
@@ -40,8 +47,8 @@ class ChoiceScorer(nn.Module):
     @override
     def forward(self, state: Tensor, observation: Tree, noise: float | None = None) -> tuple[Tensor, Tensor]:
         """[row, choice] scores, padded to the longest list, and which of them are real."""
-        sentences, index = _distinct_sentences(observation[CHOICES])
-        vectors, legal = self.tower(self.encoder(sentences, noise) if noise else self.encoder(sentences)), index > 0
+        encoded, index = self.read(observation, noise)
+        vectors, legal = self.tower(encoded), index > 0
         if self.interaction in ("inner", "bilinear"):
             return (self.layers(state) @ vectors.T).float().gather(1, index), legal
         choices = F.embedding(index, vectors) * legal[..., None]
@@ -52,12 +59,24 @@ class ChoiceScorer(nn.Module):
         slots = F.pad(choices.flatten(1), (0, (self.n_slots - index.shape[1]) * choices.shape[2]))
         return self.layers(torch.cat([state, slots], -1)).float()[:, : index.shape[1]], legal
 
+    def read(self, observation: Tree, noise: float | None) -> tuple[Tensor, Tensor]:
+        """A vector for each distinct sentence, after one for the padding, and the [row, choice] places among them."""
+        if torch.compiler.is_exporting():
+            return self._read_indices(observation[CHOICES])
+        distinct, row_of = observation[CHOICES].cpu().flatten().unique(return_inverse=True)
+        lists, places = texts_of(distinct.tolist()), dict[str, int]()
+        lists = lists if self.repertoire is None else list(map(self.repertoire.meant, lists))
+        index = np.zeros((len(lists), max(*map(len, lists), 1)), np.int64)
+        for row, own in zip(index, lists, strict=True):
+            row[: len(own)] = [places.setdefault(sentence, len(places) + 1) for sentence in own]
+        sentences = ["", *places]
+        if self.repertoire is not None:
+            encoded = cast(PretrainedEncoder, self.encoder).project(list(map(self.repertoire.vector, sentences)), noise)
+        else:
+            encoded = self.encoder(sentences, noise) if noise else self.encoder(sentences)
+        return encoded, sent_to(encoded, torch.from_numpy(index)[row_of])
 
-def _distinct_sentences(choice_ids: Tensor) -> tuple[list[str], Tensor]:
-    """Each sentence once, after a blank for the padding, and the [row, choice] places in that list."""
-    distinct, row_of = choice_ids.flatten().unique(return_inverse=True)
-    lists, places = texts_of(distinct.tolist()), dict[str, int]()
-    index = np.zeros((len(lists), max(*map(len, lists), 1)), np.int64)
-    for row, sentences in zip(index, lists, strict=True):
-        row[: len(sentences)] = [places.setdefault(sentence, len(places) + 1) for sentence in sentences]
-    return ["", *places], torch.from_numpy(index).to(choice_ids.device)[row_of]
+    def _read_indices(self, words: Tensor) -> tuple[Tensor, Tensor]:
+        """An exported agent gets [row, choice, word] indices."""
+        places = torch.arange(words.shape[0])[:, None] * words.shape[1] + torch.arange(words.shape[1]) + 1
+        return F.pad(self.encoder(words.flatten(0, 1)), (0, 0, 1, 0)), places * (words[..., 0] != NO_CHOICE)

@@ -97,7 +97,7 @@ class _Vector(Encoder):
 
     @override
     def forward(self, observation: Tensor) -> Tensor:
-        return (observation if observation.ndim == 2 else observation.reshape(len(observation), -1)).float()
+        return (observation if observation.ndim == 2 else observation.reshape(observation.shape[0], -1)).float()
 
 
 class TextPart(Encoder):
@@ -124,8 +124,8 @@ class _OneHot(Encoder):
 
     @override
     def forward(self, observation: Tensor) -> Tensor:
-        columns = observation.reshape(len(observation), -1) + self.first_column
-        return torch.zeros(len(columns), self.n_features, device=columns.device).scatter_(1, columns, 1.0)
+        columns = observation.reshape(observation.shape[0], -1) + self.first_column
+        return torch.zeros(columns.shape[0], self.n_features, device=columns.device).scatter_(1, columns, 1.0)
 
 
 class _Image(Encoder):
@@ -151,4 +151,6 @@ class _Image(Encoder):
     @override
     def forward(self, observation: Tensor) -> Tensor:
         image = observation.movedim(-1, -3) if self.channels_last else observation
-        return self.layers((image.reshape(len(image), -1, *self.sides).float() - self.offset) / self.scale)
+        # Convolutions are nearly twice as fast with the channels last in memory, and bytes are the cheapest to move.
+        image = image.reshape(image.shape[0], -1, *self.sides).movedim(1, -1).contiguous().movedim(-1, 1)
+        return self.layers(((image.float() - self.offset) if self.offset else image) / self.scale)

@@ -19,6 +19,7 @@ from lightning_rl.networks.attention import HIDDEN, AttentionLayer
 from lightning_rl.networks.conventions import N_CODES, reading_of
 from lightning_rl.networks.encoders import Encoder, TextPart, in_space_order, leaf_at, leaf_encoder, readable_layout
 from lightning_rl.networks.layers import MAX_WIDTH, Linear
+from lightning_rl.networks.sequences import without_spare_places
 from lightning_rl.networks.text import TextOptions, distinct_texts
 
 BACKGROUND_WIDTH = 8
@@ -61,23 +62,29 @@ class GridOfCodes(nn.Module):
 
     def by_cell(self, grid: Tensor) -> Tensor:
         """[row, cell, channel]."""
-        return (grid.movedim(1, -1) if self.channels_first else grid).reshape(len(grid), -1, self.n_channels).long()
+        return (grid.movedim(1, -1) if self.channels_first else grid).reshape(grid.shape[0], -1, self.n_channels).long()
 
     @override
     def forward(self, grid: Tensor) -> tuple[Things, Tensor]:
         """Also a summary of all cells, since walls and floor still show the way."""
         codes = self.by_cell(grid) % N_CODES + self.first_code
         keys = (codes * self.radix).sum(-1)
-        ordered = keys.sort().values
-        counts = torch.searchsorted(ordered, keys, right=True) - torch.searchsorted(ordered, keys)
+        counts = _occurrences(keys)
         n_cells = keys.shape[1]
         cells = (
             (counts * n_cells + torch.arange(n_cells, device=keys.device)).topk(self.n_things, largest=False).indices
         )
-        kinds = _summed(self.codes, codes.take_along_dim(cells[..., None], 1))
+        kinds = _summed(self.codes, codes.gather(1, cells[..., None].expand(-1, -1, self.n_channels)))
         places = F.embedding(cells, (self.rows[:, None] + self.columns).flatten(0, 1) + self.cells)
         summary = self.background(_summed(self.background_codes, codes).flatten(1)).relu()
         return Things(kinds, places, torch.ones_like(cells, dtype=torch.bool), cells), summary
+
+
+def _occurrences(keys: Tensor) -> Tensor:
+    if torch.compiler.is_exporting():  # ONNX cannot search
+        return (keys[:, None] == keys[..., None]).sum(-1)
+    ordered = keys.sort().values
+    return torch.searchsorted(ordered, keys, right=True) - torch.searchsorted(ordered, keys)
 
 
 def _summed(table: Tensor, codes: Tensor) -> Tensor:
@@ -96,7 +103,7 @@ class SetOfThings(nn.Module):
     def forward(self, items: Tensor) -> tuple[Things, None]:
         if not self.padded:
             return Things(self.embed(items.float()), 0.0, items.new_ones(items.shape[:2], dtype=torch.bool)), None
-        items = items[:, : max(int(items[..., 0].sum(1).max()), 1)]
+        items = without_spare_places(items)
         return Things(self.embed(items[..., 1:]), 0.0, items[..., 0] > 0), None
 
 

@@ -27,6 +27,8 @@ from lightning_rl.networks.noise import Noise
 MAX_SURPRISE = 7.0
 """In nats. A softmax that gives a legal action less chance than this passes too little gradient to change its mind."""
 
+type Samples = np.ndarray | Tensor
+
 
 class Head(nn.Module):
     """A subclass takes the action space as its first argument, and sets `n_outputs`. BC needs `from_env`, and only
@@ -40,8 +42,8 @@ class Head(nn.Module):
         """From [..., n_outputs] outputs, and the flags of an action mask if there is one."""
         raise NotImplementedError
 
-    def for_env(self, action: np.ndarray) -> Tree:
-        """Members of the action space, from [row, agent, ...] samples."""
+    def for_env(self, action: Samples) -> Tree:
+        """Members of the action space, from [row, agent, ...] samples. They are an array, or in an export a tensor."""
         raise NotImplementedError
 
     def from_env(self, action: Tree) -> np.ndarray:
@@ -108,8 +110,8 @@ class _DiscreteHead(_CategoricalHead):
         return Categorical(forbid(cast(Categorical, distribution).logits, legal))
 
     @override
-    def for_env(self, action: np.ndarray) -> np.ndarray:
-        return (action + self.space.start if self.space.start else action).astype(self.space.dtype, copy=False)
+    def for_env(self, action: Samples) -> Tree:
+        return _typed(action + int(self.space.start) if self.space.start else action, self.space)
 
     @override
     def from_env(self, action: np.ndarray) -> np.ndarray:
@@ -125,6 +127,7 @@ class _MultiDiscreteHead(_CategoricalHead):
 
     columns: Tensor
     exists: Tensor
+    places: Tensor
 
     def __init__(self, space: spaces.MultiDiscrete) -> None:
         super().__init__()
@@ -134,6 +137,7 @@ class _MultiDiscreteHead(_CategoricalHead):
         columns = ((sizes.cumsum(0) - sizes)[:, None] + value).clamp(max=self.n_outputs - 1)
         self.register_buffer("columns", columns, persistent=False)
         self.register_buffer("exists", value < sizes[:, None], persistent=False)
+        self.register_buffer("places", self.exists.flatten().nonzero()[:, 0], persistent=False)
 
     @override
     def forward(self, outputs: Tensor, legal: Tensor | None) -> Distribution:
@@ -146,8 +150,8 @@ class _MultiDiscreteHead(_CategoricalHead):
         return self(self._flat(cast(Categorical, distribution).logits), legal)
 
     @override
-    def for_env(self, action: np.ndarray) -> np.ndarray:
-        return (action.reshape(*action.shape[:-1], *self.space.shape) + self.space.start).astype(self.space.dtype)
+    def for_env(self, action: Samples) -> Tree:
+        return _typed(_shaped(action, self.space) + _beside(action, self.space.start), self.space)
 
     @override
     def from_env(self, action: np.ndarray) -> np.ndarray:
@@ -160,7 +164,7 @@ class _MultiDiscreteHead(_CategoricalHead):
 
     @override
     def _flat(self, by_value: Tensor) -> Tensor:
-        return by_value[..., self.exists]
+        return by_value.flatten(-2).index_select(-1, self.places)
 
 
 class _FactoredHead(_MultiDiscreteHead):
@@ -178,12 +182,26 @@ class _FactoredHead(_MultiDiscreteHead):
         raise InputError("action_factors cannot be combined with an action mask.")
 
     @override
-    def for_env(self, action: np.ndarray) -> np.ndarray:
-        return (action @ self.place_values + self.whole.start).astype(self.whole.dtype)
+    def for_env(self, action: Samples) -> Tree:
+        return _typed((action * _beside(action, self.place_values)).sum(-1) + int(self.whole.start), self.whole)
 
     @override
     def from_env(self, action: np.ndarray) -> np.ndarray:
         return _indices(action, self.whole) // self.place_values % self.space.nvec
+
+
+def _beside(action: Samples, constant: np.ndarray) -> Tree:
+    return torch.tensor(constant) if isinstance(action, Tensor) else constant
+
+
+def _shaped(action: Samples, space: Space) -> Tree:
+    return action.reshape((*action.shape[:-1], *(space.shape or ())))
+
+
+def _typed(action: Samples, space: Space) -> Samples:
+    if isinstance(action, Tensor):
+        return action.to(getattr(torch, str(space.dtype)))
+    return action.astype(space.dtype, copy=False)
 
 
 def _indices(action: np.ndarray, space: spaces.Discrete | spaces.MultiDiscrete) -> np.ndarray:
@@ -208,11 +226,11 @@ class BoxHead(Head):
         self.register_buffer("limits", torch.from_numpy(limits).float(), persistent=False)
 
     @override
-    def for_env(self, action: np.ndarray) -> np.ndarray:
-        action = self.centre + self.radius * action.reshape(*action.shape[:-1], *self.space.shape)
-        if not np.issubdtype(self.space.dtype, np.floating):
-            action = action.round()
-        return action.clip(self.space.low, self.space.high).astype(self.space.dtype)
+    def for_env(self, action: Samples) -> Tree:
+        values = _beside(action, self.centre) + _beside(action, self.radius) * _shaped(action, self.space)
+        if self.space.dtype.kind != "f":
+            values = values.round()
+        return _typed(values.clip(_beside(action, self.space.low), _beside(action, self.space.high)), self.space)
 
     @override
     def from_env(self, action: np.ndarray) -> np.ndarray:
@@ -248,7 +266,7 @@ class _JointHead(Head):
 
     def __init__(self, space: spaces.Dict | spaces.Tuple, log_std_init: float) -> None:
         super().__init__()
-        self.layout = _parts_of(space)
+        self.layout = parts_of(space)
         self._spaces = [part for part in leaves(self.layout) if 0 not in (part.shape or ())]
         if not self._spaces:
             raise InputError(f"{space} holds no action.")
@@ -271,12 +289,14 @@ class _JointHead(Head):
             yield head, own[..., 0] if isinstance(head, _DiscreteHead) else own
 
     @override
-    def for_env(self, action: np.ndarray) -> Tree:
-        parts = (head.for_env(own.numpy()) for head, own in self._samples(torch.from_numpy(action)))
+    def for_env(self, action: Samples) -> Tree:
+        samples = torch.as_tensor(action)
+        parts = (head.for_env(own if samples is action else own.numpy()) for head, own in self._samples(samples))
 
-        def value(space: Space) -> np.ndarray:
-            shape = space.shape or ()
-            return np.zeros((*action.shape[:-1], *shape), space.dtype) if 0 in shape else next(parts)
+        def value(space: Space) -> Samples:
+            if 0 not in (space.shape or ()):
+                return next(parts)
+            return _typed(_shaped(action[..., :0], space), space)
 
         return map_tree(value, self.layout)
 
@@ -296,7 +316,7 @@ class _JointHead(Head):
         return torch.cat([vector for vector, _ in relaxed], -1), torch.stack([excess for _, excess in relaxed]).sum(0)
 
 
-def _parts_of(space: Space) -> Tree:
+def parts_of(space: Space) -> Tree:
     if isinstance(space, spaces.Dict):
-        return {key: _parts_of(part) for key, part in space.spaces.items()}
-    return tuple(map(_parts_of, space.spaces)) if isinstance(space, spaces.Tuple) else space
+        return {key: parts_of(part) for key, part in space.spaces.items()}
+    return tuple(map(parts_of, space.spaces)) if isinstance(space, spaces.Tuple) else space

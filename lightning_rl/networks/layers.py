@@ -7,6 +7,7 @@ from typing import Literal, override
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_exporting
 from torch.nn import functional as F
 
 from lightning_rl.errors import check_choice, check_count
@@ -26,7 +27,8 @@ class Linear(nn.Linear):
     @override
     def forward(self, input: Tensor) -> Tensor:
         n_in, n_out, size = self.in_features, self.out_features, input.numel()
-        if size * n_out < LARGE_PRODUCT or min(n_in, n_out) <= 16 or size % (16 * n_in) or not input.is_cpu:
+        small = is_exporting() or size * n_out < LARGE_PRODUCT
+        if small or min(n_in, n_out) <= 16 or size % (16 * n_in) or not input.is_cpu:
             return F.linear(input, self.weight, self.bias)
         images = input.reshape(16, -1, 1, n_in).permute(0, 3, 1, 2)  # torch keeps fewer than 16 from oneDNN
         outputs = F.conv2d(images, self.weight[..., None, None], self.bias)
@@ -38,7 +40,7 @@ class Tanh(nn.Tanh):
 
     @override
     def forward(self, input: Tensor) -> Tensor:
-        if input.numel() >= LARGE_TANH and input.is_cpu and input.dtype == torch.float32:
+        if not is_exporting() and input.numel() >= LARGE_TANH and input.is_cpu and input.dtype == torch.float32:
             return ((input * 2).sigmoid_() * 2).sub_(1)
         return input.tanh()
 

@@ -12,11 +12,11 @@ from torch.nn import functional as F
 
 from lightning_rl.envs.text import CHOICES, digest, is_text, sentences_of, texts_of
 from lightning_rl.envs.trees import Tree, leaves, map_tree
+from lightning_rl.envs.words import words_of
 from lightning_rl.errors import InputError
 from lightning_rl.networks.attention import HIDDEN, AttentionLayer
 from lightning_rl.networks.layers import Linear, mlp
 from lightning_rl.networks.text import TextOptions
-from lightning_rl.networks.vocabulary import words_of
 
 MAX_TEXTS = 8
 """In an observation, beside its choices. There is an embedding for each set of them that a word can occur in."""

@@ -16,6 +16,9 @@ class Memory(nn.Module):
     A subclass takes the same two arguments first, and defines `step`. Each episode starts from a state of zeros.
     """
 
+    plans_on_host = False
+    """Whether `unroll` wants `start` on the CPU, wherever the inputs are."""
+
     def __init__(self, n_inputs: int, size: int) -> None:
         super().__init__()
         self.size = self.state_size = size
@@ -41,6 +44,8 @@ class Memory(nn.Module):
 class RecurrentMemory(Memory):
     """Torch's GRU or LSTM."""
 
+    plans_on_host = True
+
     def __init__(self, n_inputs: int, size: int, kind: RecurrentKind = "gru") -> None:
         super().__init__(n_inputs, size)
         self.is_lstm = check_choice("memory", kind, ("gru", "lstm")) == "lstm"
@@ -55,7 +60,7 @@ class RecurrentMemory(Memory):
     @override
     def unroll(self, inputs: Tensor, state: Tensor, start: Tensor) -> Tensor:
         """Where episodes start midway, each piece of one gets a column of its own, so that one call does it all."""
-        state = state.masked_fill(start[0, :, None], 0.0)
+        state = state.masked_fill(start[0, :, None].to(state.device, non_blocking=True), 0.0)
         if not start[1:].any():
             return self.run(inputs, state)[0]
         n_steps, n_rows = start.shape
@@ -64,22 +69,32 @@ class RecurrentMemory(Memory):
         column = begins.T.flatten().cumsum(0).view(n_rows, n_steps).T - 1
         age = episode_ages(start)
         depth, n_columns = int(age.max()) + 1, int(column[-1, -1]) + 1
-        place = (age * n_columns + column).flatten()
+        place = (age * n_columns + column).flatten().to(state.device, non_blocking=True)
         spread = inputs.new_zeros(depth * n_columns, inputs.shape[-1]).index_copy(0, place, inputs.flatten(0, 1))
-        states = state.new_zeros(n_columns, self.state_size).index_copy(0, column[0], state)
+        states = state.new_zeros(n_columns, self.state_size).index_copy(0, place[:n_rows], state)
         outputs, _ = self.run(spread.view(depth, n_columns, -1), states)
         return outputs.flatten(0, 1).index_select(0, place).view(n_steps, n_rows, -1)
 
     def run(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Steps among which no episode starts."""
         if not self.is_lstm:
-            outputs, hidden = self.rnn(inputs, state[None])
+            outputs, hidden = run_rnn(self.rnn, inputs, state[None])
             return outputs, hidden[0]
-        outputs, halves = self.rnn(inputs, tuple(half.contiguous() for half in state[None].chunk(2, dim=-1)))
+        outputs, halves = run_rnn(self.rnn, inputs, tuple(half.contiguous() for half in state[None].chunk(2, dim=-1)))
         return outputs, torch.cat(halves, dim=-1)[0]
+
+
+def run_rnn[StateT](rnn: nn.RNNBase, inputs: Tensor, state: StateT | None = None) -> tuple[Tensor, StateT]:
+    """On a GPU it runs in 32 bits. Under any autocast, cuDNN would take float16, whose gradients need scaling."""
+    if not inputs.is_cuda:
+        return rnn(inputs, state)
+    with torch.autocast("cuda", enabled=False):
+        return rnn(inputs.float(), state)
 
 
 def episode_ages(start: Tensor, first: Tensor | int = 0) -> Tensor:
     """For [time, row] flags, the steps since each episode's start. One that is under way begins at the age `first`."""
+    if len(start) == 1:  # in acting, and in ONNX, which has no running maximum
+        return ~start * first
     time = torch.arange(len(start), device=start.device)[:, None]
     return time - torch.where(start, time, -first).cummax(0).values

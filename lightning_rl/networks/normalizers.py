@@ -47,13 +47,11 @@ class RunningMoments(nn.Module):
     def update(self, values: Tensor, valid: Tensor | None, sum_over_ranks: SumOverRanks) -> None:
         """Take in [time, env, agent, ...] values."""
         values = (values.flatten(0, 2) if valid is None else values[valid]).float()
-        count = sum_over_ranks(torch.tensor(len(values), device=values.device))
-        if count == 0:
-            return
-        mean = sum_over_ranks(values.sum(0)) / count
-        variance = sum_over_ranks((values - mean).square().sum(0)) / count
+        count = sum_over_ranks(torch.full((), len(values), device=values.device))
+        mean = sum_over_ranks(values.sum(0)) / (divisor := count.clamp(min=1))
+        variance = sum_over_ranks((values - mean).square().sum(0)) / divisor
         self.count += count
-        share, shift = count / self.count, mean - self.mean
+        share, shift = count / self.count.clamp(min=1), mean - self.mean
         self.variance.copy_(self.variance.lerp(variance, share) + share * (1 - share) * shift.square())
         self.mean.lerp_(mean, share)
         self._update_scale()
@@ -160,7 +158,7 @@ class RewardScaler(nn.Module):
             self.running_sum = sums[time]
         device = self.moments.count.device
         valid = None if batch.valid is None else torch.as_tensor(batch.valid, device=device)
-        self.moments.update(torch.as_tensor(sums, device=device), valid, sum_over_ranks)
+        self.moments.update(torch.from_numpy(sums).to(device, non_blocking=True), valid, sum_over_ranks)
 
     @override
     def forward(self, reward: Tensor) -> Tensor:

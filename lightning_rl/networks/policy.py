@@ -122,7 +122,9 @@ class Policy(nn.Module):
             return self.scorer(outputs, observation)
         if not self.masked:
             return outputs, None
-        return outputs, torch.cat([leaf.reshape(len(outputs), -1) for leaf in leaves(observation[ACTION_MASK])], 1) != 0
+        return outputs, torch.cat(
+            [leaf.reshape(outputs.shape[0], -1) for leaf in leaves(observation[ACTION_MASK])], 1
+        ) != 0
 
     def choice_losses(self, outputs: Tensor, batch: Batch) -> dict[str, Tensor]:
         """With `text.rewording`, the cross-entropy from the softmax of the choices' scores to that of garbled ones."""
@@ -154,7 +156,8 @@ class Policy(nn.Module):
                 rows = rows._replace(**seen)
             features, losses = self.encoder.forward_with_losses(rows)
         if self.memory is not None and batch.memory is not None:
-            start = batch.start.flatten(1)
+            on_host = batch.host_start is not None and self.memory.plans_on_host
+            start = cast(Tensor, batch.host_start if on_host else batch.start).flatten(1)
             features = self.memory.unroll(features.view(*start.shape, -1), batch.memory[0].flatten(0, 1), start)
             features = features.flatten(0, 1)
         return features, losses

@@ -20,9 +20,15 @@ class SequenceEncoder(nn.Module):
 
     @override
     def forward(self, padded: Tensor) -> Tensor:
-        longest = max(int(padded[..., 0].sum(1).max()), 1) if len(padded) else 1
-        present, items = padded[:, :longest, :1], padded[:, :longest, 1:]
+        padded = without_spare_places(padded)
+        present, items = padded[..., :1], padded[..., 1:]
         length, from_start = present.sum(1), present.cumsum(1)
         places = torch.cat([from_start, length[:, None] + 1 - from_start], -1).clamp(min=1).reciprocal()
         read = self.layers(torch.cat([items, places], -1)).float().relu() * present
         return torch.cat([read.amax(1), read.sum(1) / length.clamp(min=1), length.log1p()], dim=1)
+
+
+def without_spare_places(padded: Tensor) -> Tensor:
+    if torch.compiler.is_exporting() or not len(padded):
+        return padded
+    return padded[:, : max(int(padded[..., 0].sum(1).max()), 1)]

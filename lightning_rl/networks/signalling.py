@@ -1,4 +1,4 @@
-"""A training aid for agents that must learn to speak."""
+"""A loss that gets agents to start speaking."""
 
 from typing import Any, override
 
@@ -13,7 +13,7 @@ from lightning_rl.networks.actor_critic import ActorCritic
 from lightning_rl.networks.batch import Batch
 from lightning_rl.networks.distributions import Distribution, MultiCategorical
 
-MAX_TOPIC_ENTRIES = 62
+TOPIC_BITS = 62
 DISUSE_COEF = 0.1
 """Keeps every symbol in use. Otherwise two topics can settle on one symbol, with no gradient left to part them."""
 
@@ -25,18 +25,31 @@ class Signaller(ActorCritic):
     standstill. It says what to speak of, but not which symbol means what.
 
     Args:
-        topic: The entries of a vector observation that hold the topic, each read as above or below one half. The symbol
-            is the last of the `action_factors`.
+        topic: The entries of a vector observation that hold the topic, each read as above or below one half. Null takes
+            those that no step of a minibatch changes, so that nobody need say what matters. The symbol is the last of
+            the `action_factors`.
     """
 
-    def __init__(self, observation_space: Space, action_space: Space, topic: tuple[int, ...], **kwargs: Any) -> None:
+    in_topic: Tensor | None
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        topic: tuple[int, ...] | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(observation_space, action_space, **kwargs)
         if not isinstance(observation_space, spaces.Box) or len(observation_space.shape) != 1:
             raise InputError(f"Signaller needs a vector observation, not {observation_space}.")
         if not isinstance(self.head(torch.zeros(self.head.n_outputs), None), MultiCategorical):
             raise InputError("Signaller needs action_factors, or MultiDiscrete actions. The last is the symbol.")
-        check_count("The length of topic", len(topic), high=MAX_TOPIC_ENTRIES)
-        self.topic = [check_count("Each entry of topic", entry, 0, observation_space.shape[0] - 1) for entry in topic]
+        given = None
+        if topic is not None:
+            check_count("The length of topic", len(topic), high=TOPIC_BITS)
+            given = torch.zeros(observation_space.shape, dtype=torch.bool)
+            given[[check_count("Each entry of topic", entry, 0, len(given) - 1) for entry in topic]] = True
+        self.register_buffer("in_topic", given, persistent=False)
         self.start_with_a_bias()
 
     def start_with_a_bias(self) -> None:
@@ -48,9 +61,15 @@ class Signaller(ActorCritic):
     def decide(self, batch: Batch) -> tuple[Distribution, Tensor, dict[str, Tensor]]:
         distribution, features, losses = super().decide(batch)
         assert isinstance(distribution, MultiCategorical)
-        bits = batch.observation[..., self.topic] > 0.5
-        topic = (bits << torch.arange(len(self.topic), device=bits.device)).sum(-1)
         chances = distribution.log_probs[..., -1, :].exp()
         disuse = -(chances.flatten(0, 2).mean(0) + 1e-12).log().mean()
-        loss = DISUSE_COEF * disuse - mutual_information(chances, topic, batch.valid)
+        loss = DISUSE_COEF * disuse - mutual_information(chances, self._topics(batch), batch.valid)
         return distribution, features, losses | {"signalling": loss}
+
+    def _topics(self, batch: Batch) -> Tensor:
+        """A [time, env, agent] number for each topic."""
+        entries = self.in_topic
+        if entries is None:
+            changed = batch.observation != batch.next_observation
+            entries = ~(changed if batch.valid is None else changed & batch.valid[..., None]).flatten(0, 2).any(0)
+        return (((batch.observation > 0.5) & entries) << (entries.cumsum(0) - 1) % TOPIC_BITS).sum(-1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args, override
+from typing import Literal, cast, get_args, override
 
 import numpy as np
 import torch
@@ -12,11 +12,14 @@ from torch.nn import functional as F
 
 from lightning_rl.envs.text import texts_of
 from lightning_rl.envs.trees import Tree
+from lightning_rl.envs.words import words_of
 from lightning_rl.errors import InputError, check_choice, check_count, check_number
 from lightning_rl.networks.layers import Linear
+from lightning_rl.networks.memory import run_rnn
 from lightning_rl.networks.pretrained import frozen_encoder
-from lightning_rl.networks.vocabulary import Split, Vocabulary, words_of
+from lightning_rl.networks.vocabulary import Split, Vocabulary
 
+MAX_RECOGNIZED = 8192
 Interaction = Literal["inner", "bilinear", "mlp", "slots", "linear", "match"]
 
 
@@ -55,6 +58,7 @@ class TextOptions:
             true ones are. That teaches every choice on offer, and keeps the noise out of the values.
         pretrained: A frozen Hugging Face encoder, by hub name or folder, in place of `encoder`.
         revision: Its branch, tag or commit on the hub. By default the latest. A checkpoint keeps the commit.
+        recognize: With `pretrained`, take a choice that training never offered for the likeliest one that it did.
     """
 
     encoder: Literal["bag", "gru", "lstm"] | Callable[[int], TextEncoder] = "bag"
@@ -66,6 +70,7 @@ class TextOptions:
     rewording: float | None = None
     pretrained: str | None = None
     revision: str | None = None
+    recognize: bool | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.encoder, str):
@@ -79,8 +84,10 @@ class TextOptions:
                 raise InputError("text.pretrained takes the place of text.encoder. Give one of the two.")
             folder = Path(self.pretrained).expanduser()
             self.pretrained = str(folder.absolute()) if folder.is_dir() else self.pretrained
-        elif self.revision is not None:
-            raise InputError("text.revision needs text.pretrained.")
+        elif self.revision is not None or self.recognize:
+            raise InputError(f"text.{'recognize' if self.recognize else 'revision'} needs text.pretrained.")
+        if self.recognize and (self.interaction == "match" or self.choice_vocabulary_size > MAX_RECOGNIZED):
+            raise InputError(f"text.recognize cannot match words, and keeps at most {MAX_RECOGNIZED:,} choices.")
         check_choice("text.interaction", self.interaction, get_args(Interaction))
         for name in ("width", "vocabulary_size", "choice_vocabulary_size"):
             check_count(f"text.{name}", getattr(self, name), high=1_000_000)
@@ -108,16 +115,22 @@ class PretrainedEncoder(TextEncoder):
 
     @override
     def forward(self, sentences: Sequence[str], noise: float | None = None) -> Tensor:
-        vectors = torch.from_numpy(np.array([self.frozen.vector(sentence) for sentence in sentences]))
+        return self.project([self.frozen.vector(sentence) for sentence in sentences], noise)
+
+    def project(self, frozen: Sequence[np.ndarray], noise: float | None = None) -> Tensor:
+        vectors = torch.from_numpy(np.array(frozen))
         if self.training and (noise := noise or self.noise):
             # Garbled words would have to be encoded anew, so a share of the vector is swapped for another sentence's.
             vectors = vectors.lerp(vectors[torch.randperm(len(vectors))], noise * torch.rand(len(vectors), 1))
         # Adam moves all of a row's weights at once, and the factor keeps that from throwing the outputs about.
-        return 0.5 * self.projection(vectors.to(self.projection.weight.device))
+        return 0.5 * self.projection(sent_to(self.projection.weight, vectors))
 
 
 class WordEncoder(TextEncoder):
-    """Learns an embedding for each word. A sentence with no known word is zero."""
+    """Learns an embedding for each word. A sentence with no known word is zero.
+
+    In an exported agent, the sentences are [sentence, word] indices into the vocabulary, padded with negative ones.
+    """
 
     def __init__(self, options: TextOptions, vocabulary: Vocabulary, noise: float = 0.0) -> None:
         super().__init__()
@@ -128,18 +141,23 @@ class WordEncoder(TextEncoder):
             self.rnn = (nn.GRU if options.encoder == "gru" else nn.LSTM)(options.width, options.width, batch_first=True)
 
     @override
-    def forward(self, sentences: Sequence[str], noise: float | None = None) -> Tensor:
-        words, lengths = self._indices(sentences, noise)
-        if self.rnn is None:
-            # Over the root of the length, so that a page and a phrase start on one scale.
+    def forward(self, sentences: Sequence[str] | Tensor, noise: float | None = None) -> Tensor:
+        if self.rnn is None and not isinstance(sentences, Tensor):
+            words, lengths = (sent_to(self.embeddings, each) for each in self._indices(sentences, noise))
             sums = F.embedding_bag(words, self.embeddings, lengths.cumsum(0) - lengths, mode="sum")
-            return sums * lengths.clamp(min=1).rsqrt()[:, None]
-        outputs, is_word = self._padded(words, lengths)
-        return (outputs * is_word[..., None]).sum(1) / lengths.clamp(min=1)[:, None]
+        else:
+            outputs, is_word = self.words(sentences, noise)
+            sums, lengths = (outputs * is_word[..., None]).sum(1), is_word.sum(1)
+        lengths = lengths.clamp(min=1).float()[:, None]
+        # A bag goes over the root of its length, so that a page and a phrase start on one scale.
+        return sums * lengths.rsqrt() if self.rnn is None else sums / lengths
 
     @override
-    def words(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
-        return self._padded(*self._indices(sentences))
+    def words(self, sentences: Sequence[str] | Tensor, noise: float | None = None) -> tuple[Tensor, Tensor]:
+        indices = sentences if isinstance(sentences, Tensor) else _padded(*self._indices(sentences, noise))
+        indices = sent_to(self.embeddings, indices)
+        vectors = F.embedding(indices.clamp(min=0), self.embeddings)
+        return vectors if self.rnn is None else run_rnn(self.rnn, vectors)[0], indices >= 0
 
     @override
     def spelling(self, sentence: str) -> list[str]:
@@ -150,20 +168,26 @@ class WordEncoder(TextEncoder):
         indices = [self.vocabulary.indices(sentence) for sentence in sentences]
         if self.training and (noise := noise or self.noise):
             indices = _garble(indices, noise)
-        device = self.embeddings.device
-        lengths = torch.tensor([len(sentence) for sentence in indices], device=device)
-        return torch.from_numpy(np.concatenate(indices)).to(device), lengths
+        return torch.from_numpy(np.concatenate(indices)), torch.tensor([len(sentence) for sentence in indices])
 
-    def _padded(self, words: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        is_word = torch.arange(max(int(lengths.max()), 1), device=words.device) < lengths[:, None]
-        vectors = F.embedding(words.new_zeros(is_word.shape).masked_scatter_(is_word, words), self.embeddings)
-        return vectors if self.rnn is None else self.rnn(vectors)[0], is_word
+
+def _padded(words: Tensor, lengths: Tensor) -> Tensor:
+    is_word = torch.arange(max(int(lengths.max()), 1)) < lengths[:, None]
+    return words.new_full(is_word.shape, -1).masked_scatter_(is_word, words)
 
 
 def distinct_texts(ids: Tensor) -> tuple[list[str], Tensor]:
     """Each text once, with a sequence of sentences as one, and the place of each row's in that list."""
-    distinct, row_of = ids.unique(return_inverse=True)
-    return [text if isinstance(text, str) else "\n".join(text) for text in texts_of(distinct.tolist())], row_of
+    if torch.compiler.is_exporting():  # they are word indices already, which a `WordEncoder` takes
+        return cast(list[str], ids), torch.arange(ids.shape[0])
+    distinct, row_of = ids.cpu().unique(return_inverse=True)
+    texts = [text if isinstance(text, str) else "\n".join(text) for text in texts_of(distinct.tolist())]
+    return texts, sent_to(ids, row_of)
+
+
+def sent_to(there: Tensor, tensor: Tensor) -> Tensor:
+    """On the same device, and without waiting for it. Apple's MPS would not keep the source."""
+    return tensor.to(there.device, non_blocking=not there.is_mps)
 
 
 def _garble(indices: list[np.ndarray], chance: float) -> list[np.ndarray]:

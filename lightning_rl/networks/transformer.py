@@ -47,7 +47,7 @@ class TransformerMemory(Memory):
 
     @override
     def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        return self(inputs, state, state.new_zeros(len(state), dtype=torch.bool))
+        return self(inputs, state, state.new_zeros(state.shape[0], dtype=torch.bool))
 
     @override
     def unroll(self, inputs: Tensor, state: Tensor, start: Tensor) -> Tensor:

@@ -1,42 +1,19 @@
 """From sentences to word indices."""
 
-import re
-import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 from typing import override
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from lightning_rl.envs.text import digest, texts_of
+from lightning_rl.envs.text import digest, is_known, text_id, texts_of
 from lightning_rl.envs.trees import Tree
+from lightning_rl.envs.words import words_of
 from lightning_rl.networks.observers import Observer, Peers
 
-UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff])")
-"""Thai, Lao, Japanese and Chinese put no spaces between words, so each character counts as one."""
-
 type Split = Callable[[str], tuple[str, ...]]
-
-
-class _Separators(dict[int, str]):
-    """A table for `str.translate`. A regular expression's word class would cut Hindi at each vowel sign."""
-
-    def __missing__(self, code: int) -> str:
-        kind = unicodedata.category(chr(code))[0]
-        self[code] = chr(code) if kind in "LMN" else f" {chr(code)} " if kind == "S" else " "
-        return self[code]
-
-
-_SEPARATORS = _Separators()
-
-
-@lru_cache(maxsize=2**17)
-def words_of(sentence: str) -> tuple[str, ...]:
-    """Words and symbols, in lower case. A sentence of punctuation alone, such as "...", is one word."""
-    folded = unicodedata.normalize("NFKC", sentence).casefold()
-    return tuple(UNSPACED.sub(r" \1 ", folded).translate(_SEPARATORS).split() or folded.split())
 
 
 class Vocabulary(Observer):
@@ -67,6 +44,10 @@ class Vocabulary(Observer):
     def __len__(self) -> int:
         return len(self._index_of)
 
+    def spelled(self) -> dict[str, int]:
+        """The index of each word whose letters this process knows, from training or from a checkpoint."""
+        return {texts_of([word])[0]: index for word, index in self._index_of.items() if is_known(word)}
+
     def indices(self, sentence: str) -> np.ndarray:
         if (indices := self._cached.get(sentence)) is None:
             words, capacity = map(_word_digest, self.split(sentence)), len(self.digests)
@@ -82,13 +63,19 @@ class Vocabulary(Observer):
         ids = set(self.pick(observation).flatten().tolist()) - self._observed
         self._observed |= ids
         sentences = {part for text in texts_of(ids) for part in ([text] if isinstance(text, str) else text)}
-        words = {_word_digest(word) for sentence in sentences for word in self.split(sentence)} - self._index_of.keys()
+        words = {word for sentence in sentences for word in self.split(sentence)}
         # Sorted, so that neither the order of the ranks nor that of a set decides an index.
-        new = sorted(set().union(*ranks.gather(words)))[: len(self.digests) - len(self)]
+        new = sorted(set(map(text_id, set().union(*ranks.gather(words)))) - self._index_of.keys())
+        new = new[: len(self.digests) - len(self)]
         if new:
             self.digests[len(self) : len(self) + len(new)] = torch.tensor(new)
             self._index_of |= {word: index for index, word in enumerate(new, len(self))}
             self._cached.clear()
+
+
+def words_in(*networks: nn.Module) -> list[str]:
+    parts = (part for network in networks for part in network.modules())
+    return sorted({word for part in parts if isinstance(part, Vocabulary) for word in part.spelled()})
 
 
 _word_digest = lru_cache(maxsize=2**17)(digest)

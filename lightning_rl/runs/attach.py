@@ -13,8 +13,9 @@ from lightning_rl.runs.checkpoint_file import AtomicCheckpointIO
 from lightning_rl.runs.loop import RunLoop
 from lightning_rl.runs.progress import StepProgress
 from lightning_rl.runs.recorder import RunRecorder
-from lightning_rl.runs.run import is_dev_run
+from lightning_rl.runs.run import Run, is_dev_run
 from lightning_rl.runs.signals import GracefulStop
+from lightning_rl.training.internals import allow_unused_parameters, resume_by_default
 from lightning_rl.training.optimization import GradientAveraging
 
 # Lightning 2.6 calls a part of torch that is deprecated, on every run. Users can do nothing about it.
@@ -47,7 +48,7 @@ def check_trainer_options(trainer: Trainer, module: LightningModule) -> None:
             raise InputError(f"Lightning calls {hook} only in automatic optimisation. Use on_before_optimizer_step.")
 
 
-def attach_run_callbacks(trainer: Trainer) -> None:
+def attach_run_callbacks(trainer: Trainer, run: Run) -> None:
     """Put ours first, and in place of the stock progress bar and checkpoint callback, unless those are switched off."""
     present: list[Callback] = trainer.callbacks  # type: ignore[attr-defined]
     last: list[type[Callback]] = []
@@ -65,6 +66,11 @@ def attach_run_callbacks(trainer: Trainer) -> None:
 
     first = [GradientAveraging] * (trainer.world_size > 1)
     present[:] = [*missing(*first, GracefulStop, RunLoop), *present, *missing(*last)]
+    recorder = next((each for each in present if isinstance(each, RunRecorder)), None)
+    earlier = recorder.left_by_this_job(trainer.default_root_dir, run) if recorder else None
+    resume_by_default(trainer, earlier if trainer.state.fn == "fit" else None)
+    if isinstance(trainer.strategy, DDPStrategy):
+        allow_unused_parameters(trainer.strategy)
     if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
         trainer.strategy.checkpoint_io = AtomicCheckpointIO()
     trainer.log_every_n_steps = 1  # type: ignore[attr-defined]  # an epoch has few steps, and Lightning would warn

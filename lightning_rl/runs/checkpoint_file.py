@@ -21,7 +21,7 @@ ARRAY = "__array__"
 
 
 def put_state(checkpoint: Checkpoint, state: State) -> None:
-    checkpoint[KEY] = {"format": FORMAT, **_encode(state)}
+    checkpoint[KEY] = {"format": FORMAT, **encode(state)}
 
 
 def get_state(checkpoint: Any, path: str | Path = "The checkpoint") -> State:
@@ -32,7 +32,7 @@ def get_state(checkpoint: Any, path: str | Path = "The checkpoint") -> State:
         raise InputError(f"{path} was not written by lightning_rl.")
     if version > FORMAT:
         raise InputError(f"{path} has format {version}, and this version reads up to {FORMAT}. Upgrade lightning_rl.")
-    decoded = _decode(state)
+    decoded = decode(state)
     if version == 1:
         try:
             from_format_1(checkpoint, decoded)
@@ -42,14 +42,14 @@ def get_state(checkpoint: Any, path: str | Path = "The checkpoint") -> State:
     return decoded | {"written_as": checkpoint[KEY].get("written_as", FORMAT)}
 
 
-def _encode(value: Any) -> Any:
+def encode(value: Any) -> Any:
     """Torch's safe loader refuses NumPy, so arrays travel as marked tensors."""
     if isinstance(value, np.ndarray):
         return {ARRAY: torch.from_numpy(np.require(value, requirements=["C", "W"]))}
     if isinstance(value, dict):
-        return {key: _encode(item) for key, item in value.items()}
+        return {key: encode(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(_encode, value))
+        return (list if isinstance(value, list) else tuple)(map(encode, value))
     if isinstance(value, np.generic):
         return value.item()
     if value is not None and type(value) not in (bool, int, float, str, torch.Tensor):
@@ -57,10 +57,10 @@ def _encode(value: Any) -> Any:
     return value
 
 
-def _decode(value: Any) -> Any:
+def decode(value: Any) -> Any:
     if isinstance(value, dict):
-        return value[ARRAY].cpu().numpy() if ARRAY in value else {key: _decode(item) for key, item in value.items()}
-    return type(value)(map(_decode, value)) if isinstance(value, list | tuple) else value
+        return value[ARRAY].cpu().numpy() if ARRAY in value else {key: decode(item) for key, item in value.items()}
+    return type(value)(map(decode, value)) if isinstance(value, list | tuple) else value
 
 
 def read_checkpoint(path: str | Path, lazily: bool = False) -> Checkpoint:

@@ -8,6 +8,7 @@ from torch import nn
 
 from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.data.seeding import isolate_rng
+from lightning_rl.envs.text import remember
 from lightning_rl.errors import InputError
 from lightning_rl.networks import Policy
 from lightning_rl.runs.checkpoint_file import Checkpoint, get_state, load_fitting, read_checkpoint
@@ -68,6 +69,7 @@ def load_policies(path: str, model: Any, environment: dict[str, object]) -> dict
 def load_networks(networks: nn.Module, checkpoint: Checkpoint, path: str) -> None:
     weights = checkpoint["state_dict"].items()
     own = {name.removeprefix("networks."): tensor for name, tensor in weights if name.startswith("networks.")}
+    remember(get_state(checkpoint, path)["words"])
     load_fitting(networks, own, f"The weights in {path}")
 
 

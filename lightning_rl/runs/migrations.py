@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from lightning_rl.envs.protocol import State
+from lightning_rl.envs.trees import map_tree
 from lightning_rl.networks.conventions import ActionScale, Conventions, Reading, Record, Rules
 from lightning_rl.runs.description import Config
 from lightning_rl.training.optimization import SCHEDULED_RATE
@@ -57,11 +58,18 @@ def from_format_1(checkpoint: State, state: State) -> None:
         for holder, key in ((rank, "losses"), (rank["collector"], "episodes")):
             holder[key] = {name: {"sums": sums} for name, sums in holder[key].items()}
         rank["collector"]["teacher"] = {}
-        for buffer in (rank.get("replay") or {}).values():
-            buffer["memories"] = None
+        for name, ring in (rank.get("replay") or {}).items():
+            rank["replay"][name] = [_as_piece(ring["steps"], ring["n_added"])] if ring["steps"] else []
         rank |= {"hand_over": 0, "logged": {}, "optimization": {"compiled": None, "updaters": {}}}
     state |= {"side_masked": False, "files": None, "statistics": [], "curriculum": {}, "clones": False}
+    state |= {"slurm_job": None, "words": []}
     state["conventions"] = None  # they follow from the spaces, which a checkpoint does not hold
+
+
+def _as_piece(ring: State, stop: int) -> State:
+    start = stop - len(ring["start"])
+    steps = map_tree(lambda leaf: np.roll(leaf, -start, 0) if start else leaf, ring)
+    return {"start": start, "stop": stop, "piece": {"start": start, "steps": steps, "frames": None, "memories": None}}
 
 
 def conventions_of(record: Record | None) -> Conventions:

@@ -12,10 +12,14 @@ from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint
 from lightning_rl.envs.protocol import State
 from lightning_rl.errors import InputError
 from lightning_rl.files import as_file_name
+from lightning_rl.runs import slurm
+from lightning_rl.runs.checkpoint_file import get_state, read_checkpoint
+from lightning_rl.runs.devices import device_name, results_on_device
 from lightning_rl.runs.edits import differences, edits_around
 from lightning_rl.runs.folder import RunFolder
 from lightning_rl.runs.loop import best_by
 from lightning_rl.runs.outputs import forget_files
+from lightning_rl.runs.replay_files import FOLDER, files_in
 from lightning_rl.runs.run import Run, is_dev_run
 from lightning_rl.runs.tracking import trackers_of
 
@@ -72,9 +76,28 @@ class RunRecorder(Checkpoint):
             return RunFolder(self.run_dir)
         if source := ckpt_path and RunFolder.around(ckpt_path):
             return RunFolder.new_under(source.path.resolve().parent)
+        return RunFolder.new_under(self._parent(root, name))
+
+    def _parent(self, root: str | Path, name: str) -> Path:
         logs = Path(root, "logs")
-        logs = logs.relative_to(Path.cwd()) if logs.is_relative_to(Path.cwd()) else logs
-        return RunFolder.new_under(logs / as_file_name(self.name or name))
+        return (logs.relative_to(Path.cwd()) if logs.is_relative_to(Path.cwd()) else logs) / as_file_name(
+            self.name or name
+        )
+
+    def left_by_this_job(self, root: str | Path, run: Run) -> str | None:
+        """In a requeued Slurm job, the latest checkpoint of this run from before. Ask before the run starts."""
+        if not slurm.was_requeued():
+            return None
+        folders = [Path(self.run_dir)] if self.run_dir else sorted(self._parent(root, run.default_name()).glob("*"))
+        for folder in map(RunFolder, reversed(folders)):
+            if folder.last.is_file():
+                saved = get_state(read_checkpoint(folder.last, lazily=True))
+                same_run = (
+                    saved["config"]["model"] == run.description and saved["config"]["seed_everything"] == run.seed
+                )
+                if saved["slurm_job"] == slurm.job_id() and (self.run_dir or same_run):
+                    return str(folder.last)
+        return None
 
     @override
     def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: State) -> None:
@@ -119,7 +142,7 @@ class RunRecorder(Checkpoint):
             numbers = [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
             tracker.open(self.folder.path, run.config(), run.clock.env_steps, numbers)
         resuming = f"Resuming at step {run.clock.env_steps:,}" + ("" if continued else ", as a new run,")
-        run.notify(f"{resuming if trainer.ckpt_path else 'Training'} in {self.folder.path}")
+        run.notify(f"{resuming if trainer.ckpt_path else 'Training'} in {self.folder.path}, on {device_name(trainer)}")
 
     @override
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -156,7 +179,7 @@ class RunRecorder(Checkpoint):
         run = cast(Run, pl_module)
         try:
             if trainer.is_global_zero and self._lock and not run.interrupted_by:
-                self.folder.write_results(results := run.results())
+                self.folder.write_results(results := results_on_device(trainer))
                 for tracker in trackers_of(trainer):
                     tracker.log_metrics(results["metrics"], run.clock.env_steps)
         finally:
@@ -179,11 +202,18 @@ class RunRecorder(Checkpoint):
 
     def _save(self, trainer: Trainer, run: Run, name: str, replay: bool) -> None:
         if self.checkpoints and not is_dev_run(trainer):
-            run.saves_replay = replay
-            trainer.save_checkpoint(
-                self.folder.checkpoints / name if trainer.is_global_zero else name, weights_only=False
-            )
-            run.saves_replay = True
+            folder = Path(trainer.strategy.broadcast(str(self.folder.checkpoints) if trainer.is_global_zero else ""))
+            run.saves_replay, run.replay_folder = replay, folder / FOLDER
+            try:
+                trainer.save_checkpoint(folder / name, weights_only=False)
+            finally:
+                run.saves_replay, run.replay_folder = True, None
+            if replay and trainer.is_global_zero and (folder / FOLDER).is_dir():
+                # Only now, since until the new checkpoint was in place the old one needed its own.
+                needed = files_in(get_state(read_checkpoint(folder / name, lazily=True))["ranks"])
+                for file in (folder / FOLDER).glob("[.0-9a-f]*.pt*"):
+                    if file.name not in needed:
+                        file.unlink()
 
     @override
     def state_dict(self) -> State:

@@ -1,5 +1,7 @@
 """What the callbacks and the checkpoints know of an algorithm."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import ClassVar, Protocol
 
 import torch
@@ -11,6 +13,7 @@ from lightning_rl.data.environments import Environments
 from lightning_rl.data.evaluation import Evaluation, Results
 from lightning_rl.data.study import Study
 from lightning_rl.envs.protocol import State
+from lightning_rl.networks import Policy
 from lightning_rl.networks.conventions import Conventions
 from lightning_rl.runs.description import Config
 from lightning_rl.training.clock import Clock
@@ -33,7 +36,12 @@ class Run(Protocol):
     evaluation: Evaluation
     study: Study
     n_threads: int
+    n_envs: int
+    steps_per_round: int
+    updates_per_round: int
+    minibatch_size: float
     saves_replay: bool
+    replay_folder: Path | None
     stop_requested: bool
     interrupted_by: int | None
     seed: int
@@ -46,6 +54,9 @@ class Run(Protocol):
 
     @property
     def device(self) -> torch.device: ...
+
+    @property
+    def policies(self) -> Mapping[str, Policy]: ...
 
     @property
     def description(self) -> Config: ...

@@ -12,7 +12,9 @@ from lightning_rl.data.seeding import (
 )
 from lightning_rl.envs.input_files import changed_file
 from lightning_rl.envs.protocol import CannotRestore, State
-from lightning_rl.envs.text import ids_in, text_id, texts_of
+from lightning_rl.envs.text import ids_in, remember, text_id, texts_of
+from lightning_rl.networks.vocabulary import words_in
+from lightning_rl.runs import slurm
 from lightning_rl.runs.checkpoint_file import Checkpoint, get_state, put_state
 from lightning_rl.runs.migrations import conventions_of
 from lightning_rl.runs.overrides import check_files, check_overrides
@@ -59,6 +61,8 @@ def save_run(run: Run, checkpoint: Checkpoint) -> None:
         "conventions": run.conventions.record,
         "side_masked": run.side_masked,
         "clones": run.clones,
+        "slurm_job": slurm.job_id(),
+        "words": words_in(*run.policies.values()),
         "files": run.environments.files,
         "statistics": run.environments.statistics,
         "curriculum": run.environments.curriculum.state_dict(),
@@ -93,6 +97,7 @@ def restore_run(run: Run, checkpoint: Checkpoint) -> None:
         saved["files"], {name: x for name, x in run.environments.files.items() if name in (saved["files"] or ())}
     ):
         run.notify(f"{path} has changed since this agent was trained on it.", once=True)
+    remember(saved["words"])
     run.side_masked, run.environments.statistics = saved["side_masked"], saved["statistics"]
     run.environments.curriculum.load_state_dict(saved["curriculum"])
     run.adopt(conventions_of(saved["conventions"]))

@@ -43,7 +43,7 @@ PREFIXES = ("lightning_rl.", "torch.nn.", "torch.optim.", "pytorch_lightning.", 
 """What may be imported to find out which class it is."""
 
 EXTRA_ENV = re.compile(
-    r"mpe2\.[a-z_]+_v\d+(\.parallel_env)?|(mpe2:mpe/|minigrid:MiniGrid-|minigrid:BabyAI-|popgym:popgym-)[\w-]+"
+    r"mpe2\.[a-z_]+_v\d+(\.parallel_env)?|(mpe2:mpe/|minigrid:MiniGrid-|minigrid:BabyAI-|popgym:popgym-|ALE/|ale_py:ALE/)[\w-]+"
 )
 WORD = re.compile(r"[\w -]*")
 

@@ -18,6 +18,7 @@ from lightning_rl.training.losses import LossFunction, Report, total_and_report
 
 OPTIONS = {"size_asserts": False, "fallback_random": True}  # the last draws the numbers that the plain step would
 CPU_OPTIONS = {"cpp_wrapper": True, "cpp.use_decompose_tanh": True}
+CUDA_OPTIONS = {"triton.cudagraphs": True}
 MAX_GRAPHS = 6
 """For one loss. Each new shape takes one, and so does each new value of a Python number that the loss reads."""
 UNCHANGING = re.compile(
@@ -46,14 +47,15 @@ class TracedAdam:
                 on_device = self.groups[place]["fused"] or self.groups[place]["capturable"]
                 state["step"] = torch.zeros((), device=weight.device if on_device else "cpu")
                 state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(weight), torch.zeros_like(weight)
-            self.states.append((state["step"], state["exp_avg"], state["exp_avg_sq"]))
+            self.states.append([_static(state[name]) for name in ("step", "exp_avg", "exp_avg_sq")])
         # A graph is compiled anew for each value of a Python number, so the rates are tensors.
-        self.rates, self._rates = torch.zeros(len(self.groups), device=parameters[0].device), list[float]()
+        self.rates, self._rates = _static(parameters[0].new_zeros(len(self.groups))), list[float]()
 
     def read_rates(self) -> None:
         if (rates := [float(group["lr"]) for group in self.groups]) != self._rates:
             self._rates = rates
-            self.rates.copy_(torch.tensor(rates))
+            for held, rate in zip(self.rates, rates, strict=True):
+                held.fill_(rate)
 
     def step(self, parameters: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
         """Returns the clipped gradients."""
@@ -78,6 +80,11 @@ class TracedAdam:
             )  # underflow is slow
             weight.sub_(rate / first * mean / (square.sqrt() * second.rsqrt() + group["eps"]))
         return list(gradients)
+
+
+def _static(tensor: Tensor) -> Tensor:
+    """The same memory. A CUDA graph may write in place only to parameters, since it knows that those stay put."""
+    return nn.Parameter(tensor, requires_grad=False) if tensor.is_cuda else tensor
 
 
 class _LossModule(nn.Module):
@@ -107,6 +114,8 @@ def compiled_step[Inputs](
     named = list(module.named_parameters(remove_duplicate=False))
     own = [(name, index_of[weight]) for name, weight in named if weight in index_of]
     others = [(name, weight) for name, weight in named if weight not in index_of and weight.requires_grad]
+    # The next replay of any CUDA graph may overwrite this one's outputs.
+    kept = [_static(torch.zeros_like(weight)) for weight in parameters if weight.is_cuda]
 
     def step(inputs: Inputs) -> tuple[Sequence[Tensor | None], Report]:
         names: list[tuple[str, ...]] = []
@@ -123,12 +132,14 @@ def compiled_step[Inputs](
         if total.requires_grad:
             raise RuntimeError("the loss reaches a weight other than through its module, which would get no gradient")
         gradients: Sequence[Tensor | None] = [found.get(index) for index in range(len(parameters))]
-        if adam is not None:
-            with torch.no_grad():
-                gradients = adam.step(parameters, gradients)
-        return gradients, Report(names[0], values)
+        with torch.no_grad():
+            gradients = gradients if adam is None else adam.step(parameters, gradients)
+            for held, gradient in zip(kept, gradients, strict=False):
+                if gradient is not None:
+                    held.copy_(gradient)
+        return () if kept else gradients, Report(names[0], values)
 
-    fixed = {id(each) for each in (*owner.parameters(), *chain(*(adam.states if adam else ())))}
+    fixed = {id(each) for each in (*owner.parameters(), *kept, *chain(*(adam.states if adam else ())))}
 
     def worth_checking(guards: Sequence[Any]) -> list[bool]:
         """Each call checks that its graph still holds. Checking all that cannot change took as long as the step."""
@@ -140,7 +151,15 @@ def compiled_step[Inputs](
             for guard in guards
         ]
 
-    options = OPTIONS | (CPU_OPTIONS if parameters[0].is_cpu else {}) | {"guard_filter_fn": worth_checking}
-    return torch.compile(  # type: ignore[call-overload]  # its overloads lack the last two
+    options = OPTIONS | (CUDA_OPTIONS if kept else CPU_OPTIONS) | {"guard_filter_fn": worth_checking}
+    compiled = torch.compile(  # type: ignore[call-overload]  # its overloads lack the last two
         step, fullgraph=True, dynamic=False, options=options, recompile_limit=MAX_GRAPHS, isolate_recompiles=True
     )
+    results = [held.data if weight.requires_grad else None for held, weight in zip(kept, parameters, strict=False)]
+
+    def replay(inputs: Inputs) -> tuple[Sequence[Tensor | None], Report]:
+        torch.compiler.cudagraph_mark_step_begin()
+        _, report = compiled(inputs)
+        return results, report._replace(values=report.values.clone())
+
+    return replay if kept else compiled

@@ -1,7 +1,12 @@
 """All private names of torch and Lightning that training needs. A test for each fails if a release moves it."""
 
+from functools import partial
+from typing import Any
+
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
+from pytorch_lightning.plugins.environments import SLURMEnvironment
+from pytorch_lightning.strategies import DDPStrategy
 from torch import nn
 from torch.optim import Optimizer
 
@@ -26,6 +31,23 @@ def act_at_epoch_end(callback: Callback, wanted: bool) -> None:
         callback._check_on_train_epoch_end = wanted
     elif isinstance(callback, ModelCheckpoint):
         callback._save_on_train_epoch_end = wanted
+
+
+def allow_unused_parameters(strategy: DDPStrategy) -> None:
+    """A loss need not reach every weight. Call before the module is wrapped."""
+    strategy._ddp_kwargs["find_unused_parameters"] = True
+
+
+def resume_by_default(trainer: Trainer, path: str | None) -> None:
+    """What a call without `ckpt_path` loads. Under Slurm, Lightning would take any run's `hpc_ckpt` in its folder."""
+    connector = trainer._checkpoint_connector
+    vars(connector)["_parse_ckpt_path"] = partial(_parse_ckpt_path, connector, path)
+
+
+def _parse_ckpt_path(connector: Any, default: str | None, fn: str, path: str | None, **model: bool) -> str | None:
+    if path is None and model["model_provided"] and (default or SLURMEnvironment.detect()):
+        return default
+    return type(connector)._parse_ckpt_path(connector, fn, path, **model)
 
 
 def has_torch_hooks(module: nn.Module, optimizers: list[Optimizer]) -> bool:

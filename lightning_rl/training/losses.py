@@ -30,7 +30,7 @@ class Report(NamedTuple):
 
     def of(self, name: str) -> Tensor:
         """The [group] values."""
-        return self.values[[index for index, own in enumerate(self.names) if own == name]]
+        return torch.stack([self.values[index] for index, own in enumerate(self.names) if own == name])
 
 
 def total_and_report(losses: Losses, total_name: str) -> tuple[Tensor, Report]:

@@ -23,6 +23,8 @@ GRADIENT_HOOKS = ("on_before_zero_grad", "on_before_backward", "on_after_backwar
 WORTH_COMPILING = 20_000
 """Updates of a small minibatch. They save about as long as compiling takes with nothing cached."""
 SMALL_MINIBATCH = 256
+LARGE_NETWORK = 1_000_000
+"""Weights. With fewer, the gradients fit in one of DDP's messages, and there is nothing to overlap."""
 SCHEDULED_RATE = "scheduled_lr"
 """The key that marks a parameter group which follows `learning_rate`. It holds the last rate that was set."""
 
@@ -89,6 +91,9 @@ class Optimization:
         for callback in trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(callback, GradientAveraging):
                 callback.context = context
+        trained = [weight for weight in context.module.parameters() if weight.requires_grad]
+        if context.ranks.size > 1 and sum(weight.numel() for weight in trained) >= LARGE_NETWORK:
+            context.in_ddp = frozenset(map(id, trained))
         if self.compiled is None:
             self.compiled = updates_ahead * (1 + minibatch_size / SMALL_MINIBATCH) >= WORTH_COMPILING
 

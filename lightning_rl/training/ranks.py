@@ -1,8 +1,11 @@
 """Working together with the other processes of a multi-device run. With one process, each of these does nothing."""
 
 import os
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple, cast
 
 import torch
@@ -30,9 +33,9 @@ class Ranks(NamedTuple):
         """The value of each rank: on all ranks, or else on rank zero alone and an empty list elsewhere."""
         values = [value] * self.size if everywhere or self.rank == 0 else []
         if self.size > 1 and everywhere:
-            distributed.all_gather_object(values, value)
+            distributed.all_gather_object(values, value, _host_group(distributed.group.WORLD))
         elif self.size > 1:
-            distributed.gather_object(value, values or None)
+            distributed.gather_object(value, values or None, group=_host_group(distributed.group.WORLD))
         return values
 
     def average_gradients(self, parameters: Sequence[Tensor]) -> None:
@@ -45,6 +48,25 @@ class Ranks(NamedTuple):
         flat = self.sum(torch.cat([gradient.flatten() for gradient in gradients])).div_(self.size)
         for gradient, mean in zip(gradients, flat.split([gradient.numel() for gradient in gradients]), strict=True):
             gradient.copy_(mean.view_as(gradient))
+
+
+@cache
+def _host_group(world: distributed.ProcessGroup) -> distributed.ProcessGroup:
+    """Objects travel through main memory. NCCL would put each rank's replay buffer on a GPU first."""
+    if distributed.get_backend(world) == "gloo":
+        return world
+    return cast(distributed.ProcessGroup, distributed.new_group(backend="gloo"))
+
+
+def end_with_parent() -> None:
+    """For a rank that another process has started. In a collective it would wait half an hour for one that has died."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
 
 
 def share_cores_with_gloo() -> None:

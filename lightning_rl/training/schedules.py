@@ -70,7 +70,7 @@ class Schedules(dict[str, Schedule]):
         """Give the values that change as tensors, until `unpin`. Code would be compiled again for each number."""
         if (numbers := {name: line.at(self.progress_of(name)) for name, line in self.items()}) != self._numbers:
             changing, self._numbers = self.changing(), numbers
-            self._values = numbers | {name: torch.tensor(number, device=device) for name, number in changing.items()}
+            self._values = numbers | {name: torch.full((), number, device=device) for name, number in changing.items()}
         self._pinned = True
 
     def unpin(self) -> None:

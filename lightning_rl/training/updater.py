@@ -32,7 +32,8 @@ class StepContext:
         module: Any LightningModule under manual optimisation.
         on_untraceable: Told why a loss goes to the plain step.
         compiling: Whether `minimize` may use the compiled step now.
-        in_backward: The updater whose backward pass is under way.
+        in_backward: The updater whose backward pass is under way, if it must average its own gradients.
+        in_ddp: The parameters whose gradients DDP may average while that pass runs.
     """
 
     module: LightningModule
@@ -41,6 +42,7 @@ class StepContext:
     on_untraceable: Callable[[str], None] = lambda reason: None
     compiling: bool = False
     in_backward: Updater | None = None
+    in_ddp: frozenset[int] = frozenset()
 
 
 class Updater:
@@ -95,7 +97,7 @@ class Updater:
             module.on_before_zero_grad(optimizer.optimizer)
             _zero_grad(optimizer.optimizer)
         if total.requires_grad and (trained := [weight for weight in self._weights if weight.requires_grad]):
-            with self._backward_pass():
+            with self._backward_pass(trained):
                 module.manual_backward(total, **({} if self._alone else {"inputs": trained}))
             self._step_optimizers()
         return self._count(report)
@@ -164,11 +166,17 @@ class Updater:
         return self._adam
 
     @contextmanager
-    def _backward_pass(self) -> Iterator[None]:
-        # DDP wants each parameter in each backward pass, so `average_gradients` does its work, before the hooks look.
-        strategy, self._context.in_backward = self._context.module.trainer.strategy, self
+    def _backward_pass(self, trained: list[Tensor]) -> Iterator[None]:
+        # Otherwise `average_gradients` does DDP's work, in one message, before the hooks look.
+        strategy = self._context.module.trainer.strategy
+        by_ddp = self._context.in_ddp == {id(weight) for weight in trained}
+        self._context.in_backward = None if by_ddp else self
         try:
-            with strategy.block_backward_sync() if isinstance(strategy, ParallelStrategy) else nullcontext():
+            with (
+                strategy.block_backward_sync()
+                if isinstance(strategy, ParallelStrategy) and not by_ddp
+                else nullcontext()
+            ):
                 yield
         finally:
             self._context.in_backward = None

@@ -79,7 +79,7 @@ CHANGES = {
 }
 ROBOT_CHANGES = {"env": "MountainCarContinuous-v0", "env_kwargs": {"g": 5.0}, "gradient_steps": 2}
 NOT_ABOUT_WEIGHTS = {"log_interval", "evaluation", "n_threads", "n_workers", "share_weights", "info_keywords"}
-NOT_ABOUT_WEIGHTS |= {"test_temperature", "test_epsilon"}
+NOT_ABOUT_WEIGHTS |= {"test_temperature", "test_epsilon", "buffer_on_device"}
 NOT_ABOUT_WEIGHTS |= {"compile", "vectorized", "loss_weights", "initial_weights", "sequence_length", "burn_in"}
 """Each has a test of its own."""
 

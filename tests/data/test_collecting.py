@@ -103,9 +103,16 @@ def test_replay_lookaheads_equal_a_plain_loop(n_steps, n_rounds):
 
 def test_a_packed_upload_keeps_every_array():
     kept = torch.ones(2)
-    tree = {"a": (np.arange(3, dtype=np.int8), np.array([[True], [False]])), "b": np.arange(6.0).reshape(2, 3).T}
+    tree = {
+        "a": (np.arange(3, dtype=np.int8), np.array([[True], [False]])),
+        "b": np.arange(6, dtype=np.float32).reshape(2, 3).T,
+    }
     sent = upload_packed((tree, kept, None), CPU)
     assert sent[1] is kept
     for array, tensor in zip(leaves(tree), leaves(sent[0]), strict=True):
         np.testing.assert_array_equal(tensor.numpy(), array, strict=True)
     assert len({tensor.untyped_storage().data_ptr() for tensor in leaves(sent[0])}) == 1
+
+
+def test_an_upload_holds_no_float64():
+    assert upload_packed(np.array([0.5]), CPU).dtype == torch.float32

@@ -11,9 +11,12 @@ from transformers import AutoModel, AutoTokenizer
 
 from lightning_rl import DRRN, PPO, load
 from lightning_rl.cli.main import main
+from lightning_rl.envs.text import text_id
 from lightning_rl.errors import InputError
 from lightning_rl.networks import ActorCritic, QNetwork, SpaceEncoder, TextOptions, pretrained
+from lightning_rl.networks.repertoire import Repertoire
 from lightning_rl.networks.text import PretrainedEncoder
+from lightning_rl.training.ranks import Ranks
 from tests.helpers import QUICK_TEST, SignalAt, callback, fit, same_weights
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
@@ -93,3 +96,15 @@ def test_it_is_never_ignored():
             DRRN(env, policy=partial(QNetwork, text=text, encoder=encoder))
     with pytest.raises(InputError, match="Give one of the two"):
         TextOptions(pretrained=NAME, encoder="gru")
+
+
+def test_a_reworded_choice_is_taken_for_the_one_that_it_means():
+    repertoire = Repertoire(8, pretrained.frozen_encoder(NAME, None))
+    offers = [("Open the door", "Go to sleep"), ("Feed the dog", "Call the police")]
+    repertoire.observe({"choices": torch.tensor([text_id(offer) for offer in offers])}, None, Ranks())
+    for choices, originals in [
+        (("Phone the cops", "Give the puppy some food"), ("Call the police", "Feed the dog")),
+        (("Take a nap", "Open the door"), ("Go to sleep", "Open the door")),
+    ]:
+        for meant, original in zip(repertoire.meant(choices), originals, strict=True):
+            assert (repertoire.vector(meant) == repertoire.vector(original)).all()

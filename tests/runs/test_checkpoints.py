@@ -63,7 +63,7 @@ HOOK = "pytorch_lightning.callbacks.LambdaCallback"
         ("model.init_args.env_wrappers", ["stranger.Thing"]),
         ("model.init_args.env_wrappers", [STRANGER]),
         ("model.init_args.env_wrappers", json.dumps(["stranger.Thing"])),
-        ("model.init_args.env_wrappers", ["lightning_rl.cli.jobs.subprocess.Popen"]),
+        ("model.init_args.env_wrappers", ["lightning_rl.runs.slurm.subprocess.Popen"]),
         ("model.init_args.policy", "stranger.Thing"),
         ("model.init_args.policy", json.dumps(STRANGER)),
         ("model.init_args.policy", "torch.load"),

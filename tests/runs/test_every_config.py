@@ -19,8 +19,15 @@ RESUMED_ON_TWO_RANKS = {
     "cartpole_memory_dqn",
 }
 """One of each algorithm and kind of state."""
-ALIKE = ("twx_arithmetic", "twx_mapreader", "twx_sorting", "babyai_pickup_loc")
-"""These differ from another config only in their game, and each rank would start Java or MiniGrid anew."""
+ALIKE = (
+    "twx_arithmetic",
+    "twx_mapreader",
+    "twx_sorting",
+    "babyai_pickup_loc",
+    "particles_source",
+    "machine_of_death_baseline",
+)
+"""These differ from another config only in their game or their numbers, and ranks are slow to start."""
 
 
 def tiny(name):
@@ -47,11 +54,17 @@ def tiny(name):
     }
     limits = {"batch_size": round_steps // 2, "n_epochs": 2, "learning_starts": 64, "gradient_steps": 1}
     limits["sequence_length"] = 4
-    if name == "particles_iterated":
+    if name.startswith(("pong", "breakout")):
+        small |= {"n_envs": 2, "total_timesteps": 96, "log_interval": 64}
+        small |= {"n_steps": 16} if name == "pong_ppo" else {"buffer_size": 64, "train_freq": 16}
+        limits, item_steps = limits | {"batch_size": 8, "n_epochs": 1, "learning_starts": 16}, 16
+    if name == "particles_iterated_25":
+        small["imitation_steps"] = round_steps
+    if name.startswith("particles_iterated"):
         small["generation_steps"] = 2 * round_steps  # so that the run stops just where an agent is replaced
-    if name in ("pendulum_sac", "pendulum_td3"):
+    if name in ("pendulum_sac", "pendulum_td3", "halfcheetah_sac"):
         small["policy.net_arch"] = "[16]"
-    if name == "baba_rules":
+    if name.startswith("baba_rules"):
         small["evaluation.variants"] = {}
     small |= {key: min(settings[key], limit) for key, limit in limits.items() if settings.get(key)}
     return [*config, *(f"--model.{key}={value}" for key, value in small.items())], 2 * item_steps

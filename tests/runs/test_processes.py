@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 import torch
+from pytorch_lightning import Callback
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 import lightning_rl
 from lightning_rl.cli.main import main
@@ -125,7 +127,7 @@ def test_a_run_goes_on_with_another_number_of_ranks_and_keeps_its_replay(capsys)
     assert "saved on 2 device(s)" in capsys.readouterr().err
 
     def observations(replay):
-        return next(iter(replay.values()))["steps"]["observation"]["__array__"]
+        return next(iter(replay.values()))[0]["piece"]["steps"]["observation"]["__array__"]
 
     (after,) = torch.load(LAST)["lightning_rl"]["ranks"]
     assert not torch.equal(*map(observations, before))
@@ -133,29 +135,37 @@ def test_a_run_goes_on_with_another_number_of_ranks_and_keeps_its_replay(capsys)
     assert run_on_two_ranks(f"--ckpt_path={LAST}", "--trust", "--model.total_timesteps=1536") == [0, 0]
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
-@pytest.mark.parametrize(
-    "args",
-    [
-        [*PPO, "--model.policy.memory=lstm"],
-        DQN,
-        ["--config=baba_mixed", "--model.n_envs=64", "--model.batch_size=512", *QUICK_TEST],
-    ],
-)
-def test_a_checkpoint_moves_between_gpu_and_cpu(args, precision):
-    fit("run", *args, SHORT, "--trainer.accelerator=cuda", f"--trainer.precision={precision}")
-    for accelerator, budget in [("cpu", 2048), ("cuda", 3072)]:
-        options = [f"--trainer.accelerator={accelerator}", f"--model.total_timesteps={budget}"]
-        assert main(["fit", f"--ckpt_path={LAST}", *options]) == 0
-        assert results("run")["env_steps"] == budget
+class RankZeroFails(Callback):
+    def on_train_batch_end(self, trainer, model, *_):
+        if model.clock.env_steps >= 1024:
+            if trainer.is_global_zero:
+                raise ValueError("Rank zero has had enough.")
+            time.sleep(600)  # as in a collective of NCCL, which does not notice
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
-def test_two_gpus_agree():
-    assert run_on_two_ranks(*PPO, SHORT, "--trainer.accelerator=cuda", "--run_dir=run", callback(SaveEachRank)) == [
-        0,
-        0,
-    ]
+def test_rank_zero_s_exception_ends_the_others():
+    process = start(*PPO, "--trainer.devices=2", callback(RankZeroFails))
+    _, errors = process.communicate(timeout=120)  # which waits for every process that shares the pipes
+    assert process.returncode == 1
+    assert "Rank zero has had enough." in errors
+
+
+class CountAllReduces(Callback):
+    def on_train_start(self, trainer, model):
+        self.calls = 0
+        trainer.strategy.model.register_comm_hook(None, self.count)
+
+    def count(self, _, bucket):
+        self.calls += 1
+        return allreduce_hook(None, bucket)
+
+    def on_train_end(self, trainer, model):
+        Path("calls").write_text(str(self.calls))
+
+
+@pytest.mark.parametrize(("width", "by_ddp"), [(64, False), (1024, True)])
+def test_ddp_averages_a_large_network_s_gradients(width, by_ddp):
+    args = [*PPO, "--model.total_timesteps=256", f"--model.policy.net_arch=[{width},{width}]", "--run_dir=run"]
+    assert run_on_two_ranks(*args, callback(CountAllReduces), callback(SaveEachRank)) == [0, 0]
     assert same_weights("rank_0.pt", "rank_1.pt")
+    assert (Path("calls").read_text() != "0") == by_ddp

@@ -11,10 +11,10 @@ import lightning_rl
 from lightning_rl import DRRN, PPO, Agent
 from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.envs.text import text_id
+from lightning_rl.envs.words import words_of
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.networks import QNetwork, TextOptions
 from lightning_rl.networks.batch import Batch
-from lightning_rl.networks.vocabulary import words_of
 from tests.checkout import SIMULATOR, write_checkout
 from tests.helpers import Bomb, fit, results, train
 

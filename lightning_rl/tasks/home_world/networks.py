@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from lightning_rl.envs.text import text_id
 from lightning_rl.envs.trees import Tree
+from lightning_rl.envs.words import words_of
 from lightning_rl.errors import InputError, check_choice, check_count
 from lightning_rl.networks import Encoder, QNetwork
 from lightning_rl.networks.policy import PolicyOptions
-from lightning_rl.networks.vocabulary import words_of
 from lightning_rl.options import Unpack
 from lightning_rl.tasks.home_world.rules import ACTIONS, OBJECTS, SITUATIONS
 
