@@ -1,4 +1,4 @@
-# Emergent language: PPO with a GRU.
+# Emergent language, unaided: PPO with a GRU.
 seed_everything: 0
 trainer:
   accelerator: auto
@@ -7,21 +7,21 @@ model:
   class_path: lightning_rl.PPO
   init_args:
     env: lightning_rl.tasks.particles.parallel_env
-    env_kwargs: {n_agents: 3, credit: mover}
-    total_timesteps: 480000
+    env_kwargs: {n_agents: 3}
+    total_timesteps: 4000000
     n_envs: 128
     n_steps: 25
     batch_size: 800
     chunk_length: 25
     n_epochs: 2
-    learning_rate: {start: 2.0e-3, end: 2.0e-4}
+    learning_rate: {start: 2.0e-3, end: 5.0e-5}
     gamma: 0.9
     gae_lambda: 0.7
-    ent_coef: {start: 0.01, end: 0.0, fraction: 0.3}
+    ent_coef: {start: 0.05, end: 0.003, fraction: 0.8}  # silence is found only by trying it
     max_grad_norm: 1.0
     loss_weights:
-      signalling: 0.5
+      signalling: {start: 0.2, end: 0.0, fraction: 0.15}
     policy:
       class_path: lightning_rl.tasks.particles.network.ParticlePolicy
-      init_args: {memory: gru}
+      init_args: {memory: gru, goal_head: false, pointer: true, told_topic: false}
     evaluation: {episodes: 2000, validation_episodes: 128, deterministic: false}

@@ -16,8 +16,9 @@ model:
       vocabulary: 2
       symbol_cost: 0.01
       credit: mover
-    total_timesteps: 1152000
+    total_timesteps: 1728000
     generation_steps: 192000
+    kinds_per_generation: 4
     insight_coef: 3.0
     n_envs: 128
     n_steps: 25

@@ -16,9 +16,10 @@ PICTURES: dict[tuple[str, ...], dict[str, str]] = {
         "The lexicon": "lexicon.png",
         "The same, by the listener's goal": "tsne.png",
     },
+    ("particles_unaided",): {"Symbols in made-up observations": "tsne_made_up.png"},
     ("particles_two_symbols",): {"Morse-like patterns": "morse.png"},
     ("particles_vocabulary",): {"Vocabulary in training": "vocabulary.png"},
-    ("particles_iterated", "particles_iterated_control"): {"Return on unseen kinds, by generation": "generations.png"},
+    ("particles_iterated",): {"Return on all kinds, by generation": "generations.png"},
 }
 
 

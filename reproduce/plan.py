@@ -20,8 +20,6 @@ GREEDY = "--model.evaluation.deterministic=true --model.evaluation.episodes=1000
 REWORDED = "--model.env_kwargs.paraphrase=true"
 TEXT_BASELINE = "--model.policy.net_arch=[] --model.evaluation.episodes=1000 --model.evaluation.validations=0"
 TEXT_BASELINES = {"PA-DQN": "mlp", "MA-DQN": "slots", "Linear": "linear"}
-UNAIDED = "--model.env_kwargs.credit=helped --model.policy.goal_head=false --model.loss_weights.signalling=0"
-FOUR_AGENTS = "--model.env_kwargs.n_agents=4"
 CLASSIC = ("cartpole_ppo", "cartpole_a2c", "cartpole_dqn", "cartpole_memory_ppo", "acrobot_ppo", "pendulum_ppo")
 CONTINUOUS = ("pendulum_sac", "pendulum_td3")
 HOME = ("home_tabular", "home_linear", "home_linear_pairs", "home_dqn")
@@ -48,10 +46,22 @@ def _plain(n_seeds: int, *configs: str) -> dict[str, Sweep | Retest]:
 
 PLAN: dict[str, Sweep | Retest] = {
     **_plain(10, "baba_external", "baba_internal", "baba_mixed", *HOME),
-    **_plain(5, "baba_no_attention", *CLASSIC, "story_drrn", "saving_john_drrn", "machine_of_death_drrn"),
-    **_plain(3, "baba_rules", "textworld_drrn", *ROWS, *MPE, *CONTINUOUS, "tictactoe_ppo", "connect_four_ppo"),
+    **_plain(
+        5,
+        "baba_no_attention",
+        *CLASSIC,
+        "story_drrn",
+        "story_drrn_pretrained",
+        "saving_john_drrn",
+        "machine_of_death_drrn",
+    ),
+    **_plain(
+        3, "baba_rules", "baba_rules_rl", "textworld_drrn", *MPE, *CONTINUOUS, "tictactoe_ppo", "connect_four_ppo"
+    ),
     **_plain(3, "bandit_independent", "bandit_dependent", "bandit_informative", "bandit_two_step"),
-    **_plain(3, "particles_two_symbols", "particles_vocabulary", "particles_iterated"),
+    **_plain(3, "particles_two_symbols", "particles_vocabulary", "particles_iterated", "particles_unaided"),
+    **_plain(2, *ROWS),
+    **_plain(1, "particles_addressed"),
     **_plain(5, "particles_best"),
     **_plain(3, *BABYAI, *WITH_MEMORY),
     **_plain(1, *(f"twx_{game}{way}" for game in EXPRESS for way in ("", "_bc"))),
@@ -63,9 +73,13 @@ PLAN: dict[str, Sweep | Retest] = {
         for memory in MEMORIES
     },
     **{f"bandit_cups_{p}": Sweep("bandit_cups", 10, f"--model.env_kwargs.p={p}") for p in CUPS},
+    "baba_rules_rl_flat": Sweep("baba_rules_rl", 1, "--model.env_kwargs.spread=null --model.env_kwargs.max_steps=100"),
     **{
-        f"{game}_{kind}": Sweep(f"{game}_drrn", n_seeds, f"{TEXT_BASELINE} --model.policy.text.interaction={kind}")
-        for game, n_seeds in (("saving_john", 3), ("machine_of_death", 1))
+        f"saving_john_{kind}": Sweep("saving_john_drrn", 3, f"{TEXT_BASELINE} --model.policy.text.interaction={kind}")
+        for kind in TEXT_BASELINES.values()
+    },
+    **{
+        f"machine_of_death_{kind}": Sweep("machine_of_death_baseline", 5, f"--model.policy.text.interaction={kind}")
         for kind in TEXT_BASELINES.values()
     },
     **{
@@ -74,9 +88,7 @@ PLAN: dict[str, Sweep | Retest] = {
     },
     "story_reworded": Retest("story_drrn", REWORDED),
     "story_reworded_greedy": Retest("story_drrn", f"{REWORDED} {GREEDY}"),
-    "particles_attention_4": Sweep("particles_attention", 3, FOUR_AGENTS),
-    "particles_attention_3_to_4": Retest("particles_attention", FOUR_AGENTS),
-    "particles_iterated_control": Sweep("particles_iterated", 3, "--model.replace=false"),
-    "particles_unaided": Sweep("particles_future", 1, f"{UNAIDED} --model.total_timesteps=3200000"),
+    "story_pretrained_reworded": Retest("story_drrn_pretrained", REWORDED),
+    **{f"particles_unaided_{n}": Sweep("particles_unaided", 1, f"--model.env_kwargs.n_agents={n}") for n in (2, 4)},
 }
 NEED_CHECKOUT = ("saving_john", "machine_of_death")

@@ -5,18 +5,12 @@ from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
-from reproduce.plan import CLASSIC, CONTINUOUS, CUPS, HOME, MPE, ROWS, TEXT_BASELINES
+from reproduce import emergent_language as spoken
+from reproduce.plan import CLASSIC, CONTINUOUS, CUPS, HOME, MPE, TEXT_BASELINES
 from reproduce.public_benchmarks import babyai, express, memories, memory_results
 from reproduce.results import Runs, table
 from reproduce.tictactoe import chance_of_losing
 
-PUBLISHED_ROWS = {
-    "MADDPG": "-10.6 / -0.12 / 12.6",
-    "PPO": "-15.7 / -0.51 / 19.1",
-    "+ GRU": "-9.6 / -0.08 / 6.8",
-    "+ future state": "-8.2 / -0.05 / 4.5",
-    "+ attention": "-9.1 / -0.07 / 7.9",
-}
 LOST_IN_KEKE_ENGINE = {"84", "176", "178"}
 """The levels whose `novelty` plans lost when they were replayed in the competition's engine, which is not run here."""
 RULE_TASKS = ("make_win", "break_stop", "make_you", "break_stop_make_win")
@@ -52,6 +46,15 @@ def baba_rules(runs: Runs) -> str:
     ]
     seeds = [f"Seed {run['seed']}" for run in runs.of("baba_rules")]
     return table(["Task", *seeds, "Random play", "Breadth-first"], rows)
+
+
+def baba_from_reward(runs: Runs) -> str:
+    def shares(name: str, task: str) -> list[str]:
+        return [f"{value:.1%}" for value in runs.values(name, f"{task}/success")]
+
+    tasks = (task for task in RULE_TASKS if task != "make_you")
+    rows = [[f"`{task}`", *shares("baba_rules_rl", task), *shares("baba_rules_rl_flat", task)] for task in tasks]
+    return table(["Task", *(f"Seed {run['seed']}" for run in runs.of("baba_rules_rl")), "No curriculum, seed 0"], rows)
 
 
 def _keke_solved(runs: Runs, name: str, method: str, lost: Collection[str] = ()) -> str:
@@ -175,11 +178,9 @@ def drrn(runs: Runs) -> str:
             *bounds,
         ]
 
-    again, machine = "The same, with reworded choices", ("machine_of_death_drrn", "machine_of_death_greedy")
+    again = "The same, with reworded choices"
     rows = [
         row("Saving John", "saving_john_drrn", "saving_john_greedy", "return", "18.7", True),
-        row("Machine of Death", *machine, "return", "11.2", False),
-        row(again, *machine, "paraphrased/return", "10.5", False),
         row("The Night Ferry", "story_drrn", "story_greedy", "return", "", True),
         row(again, "story_reworded", "story_reworded_greedy", "return", "", False),
         row("TextWorld `tw-simple`, out of 8", "textworld_drrn", "textworld_greedy", "return", "", False),
@@ -187,88 +188,35 @@ def drrn(runs: Runs) -> str:
     return table(["Game", "Seeds", "Sampled", "Greedy", "Published", "Optimum", "Random"], rows, 2)
 
 
-def text_baselines(runs: Runs) -> str:
-    paper = {"PA-DQN": (" (7.9)", ""), "MA-DQN": (" (7.1)", " (5.2)"), "Linear": ("", "")}
-    rows = [
-        [
-            *(title, runs.mean(f"saving_john_{kind}", "return", 1) + paper[title][0]),
-            runs.mean(f"machine_of_death_{kind}", "return", 1) + paper[title][1],
-            runs.mean(f"machine_of_death_{kind}", "paraphrased/return", 1),
-        ]
-        for title, kind in TEXT_BASELINES.items()
-    ]
-    return table(["Baseline", "Saving John, seeds 0-2", "Machine of Death, seed 0", "Reworded, seed 0"], rows)
+def night_ferry(runs: Runs) -> str:
+    names = {"As written": "story_drrn_pretrained", "Reworded": "story_pretrained_reworded"}
+    rows = [[title, *(f"{value:.2f}" for value in runs.values(name, "return"))] for title, name in names.items()]
+    return table(["Choices", *(f"Seed {run['seed']}" for run in runs.of("story_drrn_pretrained"))], rows)
 
 
-def _triple(runs: Runs, name: str) -> str:
-    return " / ".join(runs.mean(name, *figure) for figure in (("return", 2), ("end_reward", 3), ("symbols", 1)))
-
-
-def particles(runs: Runs) -> str:
+def machine_of_death(runs: Runs) -> str:
     entries = [
-        (f"{title}, `{name}`", name, theirs) for name, (title, theirs) in zip(ROWS, PUBLISHED_ROWS.items(), strict=True)
-    ]
-    entries += [
-        ("+ future state, **unaided**", "particles_unaided", PUBLISHED_ROWS["+ future state"]),
-        ("+ attention, 4 agents", "particles_attention_4", "-9.1 / -0.08 / 12.6"),
-        ("+ attention, trained on 3 and tested on 4", "particles_attention_3_to_4", ""),
-        ("`particles_best`", "particles_best", PUBLISHED_ROWS["+ future state"]),
-        ("`particles_two_symbols`", "particles_two_symbols", "-8.5"),
-        ("`particles_vocabulary`", "particles_vocabulary", ""),
+        ("DRRN, sampled", "machine_of_death_drrn", "11.2, 10.5"),
+        ("DRRN, greedy", "machine_of_death_greedy", ""),
+        *((title, f"machine_of_death_{kind}", "5.2" * (title == "MA-DQN")) for title, kind in TEXT_BASELINES.items()),
     ]
     rows = [
         [
-            *(title, runs.seeds(name), runs.steps(name), theirs, _triple(runs, name)),
-            *(f"{runs.values(name, 'return').min():.2f}", runs.mean(name, "language/shuffled/return", 1)),
+            title,
+            *(f"{x:.1f}" for x in runs.values(name, "return")),
+            runs.with_worst(name, "paraphrased/return", 1),
+            theirs,
         ]
         for title, name, theirs in entries
     ]
-    return table(["Model", "Seeds", "Steps", "Published", "Here", "Worst return", "Shuffled messages"], rows, 2)
+    seeds = (f"Seed {run['seed']}" for run in runs.of("machine_of_death_drrn"))
+    return table(["Agent", *seeds, "Reworded (worst seed)", "Published"], rows)
 
 
-def particle_baselines(runs: Runs) -> str:
-    names = ("random", "still", "mute", "informed")
-    return table(
-        [f"`{name}`" for name in names], [[runs.mean("particles_best", f"baseline/{name}/return") for name in names]], 0
-    )
-
-
-def language(runs: Runs) -> str:
-    def with_chance(name: str, figure: str) -> str:
-        if f"test/language/{figure}" not in runs.of(name)[0]["metrics"]:
-            return ""
-        return f"{runs.mean(name, f'language/{figure}')} ({runs.mean(name, f'language/shuffled/{figure}')})"
-
-    figures = ("signalling_bits", "topographic_similarity", "positional_disentanglement", "bag_disentanglement")
-    rows = [
-        [
-            *(f"`{name}`", ", ".join(f"{size:.0f}" for size in runs.values(name, "vocabulary"))),
-            *(runs.mean(name, "language/causal_influence_bits"), *(with_chance(name, figure) for figure in figures)),
-        ]
-        for name in ("particles_best", "particles_two_symbols", "particles_vocabulary")
-    ]
-    return table(["Config", "Vocabulary, by seed", "Influence", "Signalling", "Topographic", "Positional", "Bag"], rows)
-
-
-def rhythm(runs: Runs) -> str:
-    bits = {
-        part: runs.curves("particles_two_symbols", f"language/bits_of_{part}_at_step")
-        for part in ("colour", "addressee")
-    }
-    rows = [[f"The {part}", *(f"{value:.2f}" for value in curve.mean(0)[:6])] for part, curve in bits.items()]
-    return table(["Bits about", *(f"Step {step}" for step in range(1, 7))], rows)
-
-
-def iterated(runs: Runs) -> str:
-    figures = {"train/return": "Return, trained kinds", "held_out/return": "Return, unseen kinds"}
-    figures |= {"topographic_similarity": "Topographic", "positional_disentanglement": "Positional"}
-    rows = []
-    for figure, title in figures.items():
-        for name, arm in (("particles_iterated", "iterated"), ("particles_iterated_control", "control")):
-            curves = runs.curves(name, f"generations/{figure}")
-            last = ", ".join(f"{value:.2f}" for value in curves[:, -1])
-            rows.append([f"{title}, {arm}", *(f"{value:.2f}" for value in curves.mean(0)), last])
-    return table(["Generation", *map(str, range(1, len(rows[0]) - 1)), "The last, by seed"], rows)
+def text_baselines(runs: Runs) -> str:
+    published = zip(TEXT_BASELINES.items(), ("7.9", "7.1", ""), strict=True)
+    rows = [[title, runs.mean(f"saving_john_{kind}", "return", 1), theirs] for (title, kind), theirs in published]
+    return table(["Baseline", "Saving John, seeds 0-2", "Published"], rows)
 
 
 def mpe(runs: Runs) -> str:
@@ -304,7 +252,7 @@ def headline(runs: Runs) -> str:
         [
             "[Emergent language](docs/language.md): return / end reward / symbols",
             "-8.2 / -0.05 / 4.5, in 38M steps",
-            f"{_triple(runs, 'particles_best')}, in 1.6M steps with training aids",
+            f"{spoken.triple(runs, 'particles_unaided')}, in 2M steps, with no labels either",
         ],
         [
             "[Five-armed bandit](docs/bandits.md), 100 pulls",
@@ -321,7 +269,16 @@ def headline(runs: Runs) -> str:
             "18.7",
             f"{john[0]}, of an optimum of {john[1]}",
         ],
-        ["[Machine of Death](docs/text.md#drrn), and with reworded choices", "11.2, 10.5", machine],
+        [
+            "[Machine of Death](docs/text.md#drrn), and with reworded choices",
+            "11.2, 10.5",
+            f"{machine}, with memory and a pretrained encoder",
+        ],
+        [
+            "[BabyAI GoToLocal](docs/instructions.md), steps to 99%",
+            "1.33M; 52k with observations factored by hand",
+            f"Each of three seeds wins at least {runs.values('babyai_goto_local', 'success').min():.2%} after 0.2M",
+        ],
     ]
     return table(["Study", "Published", "Here"], rows, 3)
 
@@ -342,7 +299,17 @@ TABLES: dict[str, Callable[[Runs], str]] = {
             drrn,
             text_baselines,
         ),
-        *(particles, particle_baselines, language, rhythm, iterated, mpe, headline),
+        *(
+            baba_from_reward,
+            night_ferry,
+            machine_of_death,
+            mpe,
+            headline,
+            spoken.particle_baselines,
+            spoken.particles_unaided,
+        ),
+        *(spoken.particle_models, spoken.particles_aided, spoken.language, spoken.rhythm, spoken.addresses),
+        spoken.iterated,
         *(babyai, express, memories, memory_results),
     )
 }

@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -59,3 +60,19 @@ def test_the_agent_learns_to_break_a_rule_for_held_out_pairs(monkeypatch):
     fit("run", "--config=baba_rules", *(f"--model.{name}={value}" for name, value in options.items()))
     metrics = results("run")["metrics"]
     assert metrics["test/new/success"] > 0.4 > 0.1 > metrics["test/new/baseline/random/success"]
+
+
+@pytest.mark.parametrize("task", ["make_win", "break_stop"])
+def test_a_small_spread_makes_levels_that_chance_can_win(task):
+    def wins(spread):
+        env = gymnasium.make("lightning_rl/BabaRules-v0", tasks=[task], spread=spread, max_steps=20)
+        env.action_space.seed(0)
+        total = 0
+        for seed in range(150):
+            env.reset(seed=seed)
+            while not any((step := env.step(env.action_space.sample()))[2:4]):
+                pass
+            total += step[1] > 0
+        return total
+
+    assert wins(1) > 2 * wins(None) + 2

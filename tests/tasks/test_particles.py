@@ -1,20 +1,24 @@
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import pytest
 import torch
 from mpe2._mpe_utils.core import Agent, Landmark, World
 from pettingzoo.test import parallel_api_test, parallel_seed_test
+from pytorch_lightning import Callback
 from scipy.stats import spearmanr
 
 import lightning_rl
+from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.cli.main import main
+from lightning_rl.data.transfer import to_device
 from lightning_rl.errors import InputError
 from lightning_rl.tasks.particles import measures, parallel_env
 from lightning_rl.tasks.particles.baselines import BASELINES
 from lightning_rl.tasks.particles.corpus import Corpus
 from lightning_rl.tasks.particles.world import GROUP, ParticleWorld
-from tests.helpers import fit, results, rows, weights
+from tests.helpers import QUICK_TEST, callback, fit, results, rows, weights
 
 KINDS = {"n_agents": 2, "n_landmarks": 3, "n_colours": 3, "landmark_sizes": [0.1, 0.2]}
 
@@ -138,9 +142,19 @@ def short_run(name, config, steps, *more):
     return fit(name, f"--config={config}", *quick, *more)
 
 
-@pytest.mark.parametrize(("config", "steps"), [("particles_attention", 80_000), ("particles_maddpg", 96_000)])
-def test_a_language_emerges_and_shuffling_it_loses_the_gain(config, steps):
-    checkpoint = short_run("run", config, steps)
+AIDS = ["--model.env_kwargs.credit=mover", "--model.loss_weights.signalling=0.5"]
+AIDS += ["--model.policy.goal_head=true", "--model.policy.told_topic=true"]
+
+
+@pytest.mark.parametrize(
+    ("config", "steps", "options"),
+    [
+        ("particles_attention", 112_000, ["--model.ent_coef=0.003"]),
+        ("particles_maddpg", 96_000, ["--model.n_envs=64", "--model.batch_size=256"]),
+    ],
+)
+def test_a_language_emerges_and_shuffling_it_loses_the_gain(config, steps, options):
+    checkpoint = short_run("run", config, steps, *AIDS, *options)
     metrics = results("run")["metrics"]
     assert metrics["test/return"] > -13 > -17 > metrics["test/language/shuffled/return"]
     assert metrics["test/language/signalling_bits"] > 1.9 > 0.3 > metrics["test/language/shuffled/signalling_bits"]
@@ -190,3 +204,45 @@ def test_each_generation_replaces_the_old_teacher_and_slows_the_new_one(replace)
     assert 0 < teacher < 8 * 2e-3 / 25 < pupil  # eight steps of Adam, at a fiftieth of the rate
     assert (pupil > 0.1) == replace
     assert len(results("2")["curves"]["test/generations/held_out/return"]) == 2
+
+
+def test_with_names_only_the_helper_sees_a_goal():
+    world, before = started(n_agents=4, addressed=True)
+    world.goals[:, 0] = (world.goals[:, 0] + 1) % 4
+    changed = (world._view(np.arange(200)).observation != before).any(-1)
+    np.testing.assert_array_equal(changed, world.helped == 0)
+    np.testing.assert_array_equal(world.sight.split(before).helped[..., -4:].argmax(-1), world.helped)
+
+
+def test_an_untold_signaller_speaks_of_what_stays_constant():
+    model = ExperimentCLI("fit", ["--config=particles_unaided", "--model.n_envs=64"]).model
+    batch = to_device(model.make_collector(np.random.SeedSequence(0)).collect(25)[GROUP], model.device)
+    policy = model.policies[GROUP]
+    seen, topics = policy.sight.split(batch.observation), policy._topics(batch)
+    colours = torch.cat([seen.helped, seen.landmarks[..., 2:].flatten(-2), seen.others[..., 2:6].flatten(-2)], -1)
+    assert (topics == topics[0]).all()
+    assert len(topics.unique()) == len(colours.flatten(0, 2).unique(dim=0))
+    assert policy.decide(batch._replace(state=None))[2].keys() == {"signalling"}  # no label is read
+
+
+class NoteGoals(Callback):
+    goals: ClassVar = []
+
+    def on_train_start(self, trainer, model):
+        learn = model.learn
+
+        def noting(experience):
+            helped = model.policies["agent_0"].sight.split(experience["agent_0"].observation).helped
+            self.goals.append((model.generation, {tuple(kind) for kind in helped.flatten(0, 2).tolist()}))
+            learn(experience)
+
+        model.learn = noting
+
+
+def test_each_generation_trains_on_four_kinds_of_its_own():
+    small = ["--model.n_envs=64", "--model.generation_steps=3200", "--model.total_timesteps=12800", *QUICK_TEST]
+    fit("run", "--config=particles_iterated", *small, callback(NoteGoals))
+    kinds = [set().union(*(goals for at, goals in NoteGoals.goals if at == generation)) for generation in range(4)]
+    assert list(map(len, kinds)) == [4] * 4
+    assert len(set().union(*kinds)) > 4
+    assert len(results("run")["curves"]["test/generations/all/return"]) == 4

@@ -53,7 +53,7 @@ class PerArmMemory(RecurrentMemory):
     def run(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         pulled, reward = inputs[..., :-1], inputs[..., -1:]
         per_arm = torch.stack([pulled * reward, pulled * (1 - reward)], dim=-1).flatten(1, 2)
-        outputs, next_state = super().run(per_arm, state.reshape(len(state) * self.arms, -1))
+        outputs, next_state = super().run(per_arm, state.reshape(state.shape[0] * self.arms, -1))
         return outputs.reshape(*inputs.shape[:2], -1), next_state.reshape(state.shape)
 
 
@@ -64,7 +64,7 @@ class PerArm(nn.Module):
 
     @override
     def forward(self, features: Tensor) -> Tensor:
-        return self.layers(features.reshape(-1, self.size)).view(len(features), -1)
+        return self.layers(features.reshape(-1, self.size)).view(features.shape[0], -1)
 
 
 class Pooled(nn.Module):
@@ -76,5 +76,5 @@ class Pooled(nn.Module):
 
     @override
     def forward(self, features: Tensor) -> Tensor:
-        arms = features.view(len(features), -1, self.size)
+        arms = features.view(features.shape[0], -1, self.size)
         return self.layers(torch.cat([arms.mean(1), self.each(arms).amax(1)], dim=1))

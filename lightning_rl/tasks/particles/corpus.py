@@ -78,11 +78,11 @@ class Corpus:
                 collector.step(evaluator.settings.deterministic)
             self.said = world.said.transpose(1, 2, 0).astype(np.int64)
         self.topics = np.take_along_axis(self.goals, helped, axis=1)
-        # The addressee is its place among the others in the speaker's observation.
+        # Without names, the addressee is its place among the others in the speaker's observation.
         attributes = {
             "colour": world.kind_colour[self.topics],
             "size": world.kind_size_index[self.topics],
-            "addressee": helped - (helped > np.arange(n_agents)),
+            "addressee": helped if world.addressed else helped - (helped > np.arange(n_agents)),
         }
         self.attributes = {name: values for name, values in attributes.items() if np.ptp(values)}
 

@@ -1,10 +1,13 @@
 """Pictures of a language."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
+from torch import Tensor
 
+from lightning_rl.networks import Policy
 from lightning_rl.networks.policy import acting
 from lightning_rl.reports.items import Picture
 from lightning_rl.reports.plots import COLOURS, curves, plot, shares
@@ -18,8 +21,10 @@ if TYPE_CHECKING:
     from lightning_rl.reports.records import RecordedRun, Setting
 
 MAX_MEANINGS = 24
+AXES = ("t-SNE 1", "t-SNE 2")
 MARKERS = "os^Dv<>P*X"
 BY_GENERATION = {
+    "all/return": "return on all kinds",
     "held_out/return": "return on unseen kinds",
     "train/return": "return on trained kinds",
     "topographic_similarity": "topographic similarity",
@@ -103,33 +108,53 @@ def _rhythms(corpus: Corpus, seats: slice, whose: str) -> Picture:
 
 
 def _listeners(corpus: Corpus) -> Iterator[Picture]:
+    (group, seats), step = next(corpus.seats()), 1 if corpus.world.vocabulary > 2 else corpus.opening
+    world, policy, (observation, memory, start) = corpus.world, corpus.policies[group], corpus.inputs(group, step)
+    if (points := _embedded(policy, observation, memory, start)) is None:
+        return
+    what = f"The features that listeners act on at step {step + 1}, in real episodes"
+    heard = world.sight.split(observation).others[..., -world.vocabulary :]
+    yield _by_symbol("Symbols in context", points, heard, f"{what}, by the symbol from the first other agent.")
+    goals = corpus.goals[:, seats].ravel()[: len(points)]
+    by_goal = _scatter(points, goals, partial(kind_name, world), lambda kind: colour_of(world.kind_colour[kind]))
+    yield plot("The same, by the listener's goal", AXES, by_goal, "No listener observes its own goal.")
+
+    # One scene, so that nothing varies but what is heard and the colours that are seen.
+    made_up, real = observation[:1].repeat(len(points), 1), world.sight.split(observation)
+    parts, rng = world.sight.split(made_up), np.random.default_rng(0)
+    parts.helped[:], parts.others[..., 2:] = real.helped, real.others[..., 2:]
+    said = np.eye(world.vocabulary, dtype=np.float32)[rng.integers(world.vocabulary, size=heard.shape[:2])]
+    (heard := parts.others[..., -world.vocabulary :]).copy_(made_up.new_tensor(said))
+    blank = policy.blank_memory(len(made_up), made_up.device)
+    if (points := _embedded(policy, made_up, blank, start)) is not None:
+        caption = "One scene and no memory, with random symbols and many colours, by the first other agent's symbol."
+        yield _by_symbol("Symbols in made-up observations", points, heard, caption)
+
+
+def _embedded(policy: Policy, observation: Tensor, memory: Tensor | None, start: Tensor) -> np.ndarray | None:
     from sklearn.manifold import TSNE  # it takes a second to import
 
-    (group, seats), step = next(corpus.seats()), 1 if corpus.world.vocabulary > 2 else corpus.opening
-    observation, memory, start = corpus.inputs(group, step)
-    with acting([policy := corpus.policies[group]]):
+    with acting([policy]):
         features = policy.features(observation, memory, start)[0].float().cpu().numpy()
     if len(features) < 10 or not features.std(0).any():
-        return
-    points = TSNE(perplexity=min(30, len(features) / 4), max_iter=400, random_state=0).fit_transform(features)
-    goals = corpus.goals[:, seats].ravel()[: len(points)]
-    heard = corpus.world.sight.split(observation).others[:, 0, -corpus.world.vocabulary :].argmax(1).cpu().numpy()
+        return None
+    return TSNE(perplexity=min(30, len(features) / 4), max_iter=400, random_state=0).fit_transform(features)
 
-    def scatter(labels: np.ndarray, name: Any, colour: Any) -> Any:
-        def draw(axes: Axes) -> None:
-            for index, label in enumerate(shown := np.unique(labels)):
-                look = {"color": colour(label), "marker": MARKERS[index % len(MARKERS)], "s": 12}
-                axes.scatter(*points[labels == label].T, **look, label=name(label) if len(shown) <= 12 else None)
-            axes.set(xticks=[], yticks=[])
 
-        return draw
+def _by_symbol(title: str, points: np.ndarray, heard: Tensor, caption: str) -> Picture:
+    symbols = heard[:, 0].argmax(1).cpu().numpy()
+    draw = _scatter(points, symbols, "heard {}".format, lambda symbol: COLOURS[symbol % len(COLOURS)])
+    return plot(title, AXES, draw, caption)
 
-    axis_names, what = (
-        ("t-SNE 1", "t-SNE 2"),
-        f"The features that listeners act on at step {step + 1}, in real episodes",
-    )
-    by_symbol = scatter(heard, lambda symbol: f"heard {symbol}", lambda symbol: COLOURS[symbol % len(COLOURS)])
-    yield plot("Symbols in context", axis_names, by_symbol, f"{what}, by the symbol from the first other agent.")
-    world = corpus.world
-    by_goal = scatter(goals, lambda kind: kind_name(world, kind), lambda kind: colour_of(world.kind_colour[kind]))
-    yield plot("The same, by the listener's goal", axis_names, by_goal, "No listener observes its own goal.")
+
+def _scatter(
+    points: np.ndarray, labels: np.ndarray, name: Callable[[int], str], colour: Callable[[int], str]
+) -> Callable[[Axes], None]:
+    def draw(axes: Axes) -> None:
+        for index, label in enumerate(shown := np.unique(labels)):
+            marker, title = MARKERS[index % len(MARKERS)], name(label) if len(shown) <= 12 else None
+            x, y = points[labels == label].T
+            axes.scatter(x, y, color=colour(label), marker=marker, s=12, label=title)
+        axes.set(xticks=[], yticks=[])
+
+    return draw

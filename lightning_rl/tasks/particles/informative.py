@@ -25,7 +25,7 @@ class InformativePPO(PPO):
     def __init__(self, env: str, *, insight_coef: float | Schedule = 1.0, **kwargs: Any) -> None:
         super().__init__(env, **kwargs)
         self.schedules["insight_coef"] = as_schedule("insight_coef", insight_coef)
-        if not all(isinstance(policy, ParticlePolicy) and policy.guess for policy in self.policies.values()):
+        if not all(isinstance(policy, ParticlePolicy) and policy.goal_head for policy in self.policies.values()):
             raise InputError(f"{type(self).__name__} needs a ParticlePolicy with its goal_head.")
 
     @override

@@ -52,8 +52,10 @@ class ParticlePolicy(Signaller):
         memory: A recurrent layer after the encoder.
         future: Predict the next observation, and give the actor that prediction.
         attention: Read the other agents by attention, so that one set of weights serves any number of them.
-        goal_head: A training aid. Guess which landmark is the agent's own goal, and give the actor the offset that is
-            expected under the guess. The true goal is a label in training, and never an input.
+        goal_head: A training aid: `pointer`, with the agent's true goal as a label. The label is never an input.
+        pointer: Attend to the landmarks, and give the actor the offset that is expected under that attention.
+        told_topic: A training aid: tell the signalling loss to speak of the helped agent's goal. Otherwise it speaks of
+            whatever stays constant in the agent's observations.
         net_arch: The hidden widths of the actor, and of the critic.
     """
 
@@ -67,6 +69,8 @@ class ParticlePolicy(Signaller):
         attention: bool = False,
         goal_head: bool = True,
         net_arch: tuple[int, ...] = (64, 64),
+        pointer: bool | None = None,
+        told_topic: bool | None = None,
     ) -> None:
         if not isinstance(sight := observation_space, Sight):
             raise InputError(f"ParticlePolicy reads the observations of the particle world, not {observation_space}.")
@@ -74,7 +78,7 @@ class ParticlePolicy(Signaller):
         super().__init__(
             sight,
             action_space,
-            topic=tuple(sight.split(np.arange(sight.shape[0])).helped.tolist()),
+            topic=tuple(sight.split(np.arange(sight.shape[0])).helped.tolist()) if told_topic is not False else None,
             net_arch=net_arch,
             activation="relu",
             memory=memory,
@@ -83,8 +87,8 @@ class ParticlePolicy(Signaller):
             action_factors=(N_MOVES, sight.vocabulary),
             encoder=partial(SightEncoder, width=width, attention=attention),
         )
-        self.sight, self.attention = sight, attention
-        self.guess = Linear(width, sight.kind_size) if goal_head else None
+        self.sight, self.attention, self.goal_head = sight, attention, goal_head
+        self.guess = Linear(width, sight.kind_size) if goal_head or pointer else None
         self.forecast = Linear(width, self._foreseen(torch.zeros(1, *sight.shape)).shape[1]) if future else None
         self.n_features = self._extend(torch.zeros(1, width), torch.zeros(1, *sight.shape))[0].shape[1]
         self.actor = mlp(self.n_features, net_arch, self.head.n_outputs, "relu", out_gain=0.01)
@@ -108,7 +112,8 @@ class ParticlePolicy(Signaller):
         parts, beliefs, forecast = [features.float()], None, None
         if self.guess is not None:
             beliefs, seen = self.beliefs(features, observation), self.sight.split(observation)
-            offset = (beliefs.detach().exp()[..., None] * seen.landmarks[..., :2]).sum(1)
+            weights = (beliefs.detach() if self.goal_head else beliefs).exp()
+            offset = (weights[..., None] * seen.landmarks[..., :2]).sum(1)
             parts += [offset, (offset / NEAR).clamp(-2, 2), seen.velocity, seen.helped]
         if self.forecast is not None:
             forecast = self.forecast(features).float()
@@ -124,7 +129,7 @@ class ParticlePolicy(Signaller):
     def batch_features(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         features, losses = super().batch_features(batch)
         features, beliefs, forecast = self._extend(features, batch.observation.flatten(0, 2))
-        if beliefs is not None:
+        if beliefs is not None and self.goal_head:
             losses["goal"] = -goal_likelihood(beliefs, batch).mean()
         if forecast is not None:
             losses["future"] = (forecast - self._foreseen(batch.next_observation.flatten(0, 2))).square().mean()

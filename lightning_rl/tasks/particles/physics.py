@@ -77,11 +77,11 @@ def observe(
     obstacles: np.ndarray,
     radius: float,
     kind_columns: np.ndarray,
+    kind_size: int,
     vocabulary: int,
     out: np.ndarray,
 ) -> None:
     """Write the observations of `rows` into a zeroed array, in the order of `Parts`."""
-    kind_size = kind_columns.max() + 1
     for index, env in enumerate(rows):
         for agent in range(places.shape[1]):
             row, x, y = out[index, agent], places[env, agent, 0], places[env, agent, 1]

@@ -50,7 +50,8 @@ class LanguageStudy(Study):
 
     @override
     def published(self, env: Any) -> dict[str, float]:
-        if (getattr(env, "n_landmarks", None), getattr(env, "vocabulary", None)) != (4, 10) or env.n_agents > 4:
+        rules = [getattr(env, name, None) for name in ("n_landmarks", "vocabulary", "addressed")]
+        if rules != [4, 10, False] or env.n_agents > 4:
             return {}
         return {"best published": max(returns[env.n_agents - 2] for returns in PUBLISHED.values())}
 

@@ -37,6 +37,9 @@ class ParticleWorld(BatchedEnv):
         obstacle_size: Their radius.
         credit: Whose distance is an agent's own reward: that of the agent `helped`, or as a training aid, that of the
             `mover` itself. The mean reward over the agents is the same at every step.
+        held_out: The kinds that `split` leaves out, in place of one of each size. Kinds count through colours first.
+        addressed: Agents bear names and no colours, and each is told the name of the one that it helps. Among four or
+            more, a listener then cannot tell who helps it, and a message must say whom it is for.
     """
 
     study = "lightning_rl.tasks.particles.study.LanguageStudy"
@@ -54,6 +57,8 @@ class ParticleWorld(BatchedEnv):
         n_obstacles: int = 0,
         obstacle_size: float = 0.2,
         credit: str = "helped",
+        held_out: Sequence[int] | None = None,
+        addressed: bool = False,
     ) -> None:
         self.n_agents = check_count("n_agents", n_agents, 2, MAX_AGENTS)
         self.n_landmarks = check_count("n_landmarks", n_landmarks, 1, MAX_LANDMARKS)
@@ -63,14 +68,17 @@ class ParticleWorld(BatchedEnv):
         self.obstacle_size = check_number("obstacle_size", obstacle_size, 0, 1)
         self.credit = check_choice("credit", credit, ("helped", "mover"))
         self.split = check_choice("split", split, ("all", "train", "held_out"))
-        self._lay_out_kinds(n_landmarks if n_colours is None else n_colours, landmark_sizes)
-        kind_size = int(self.kind_columns.max()) + 1
+        self._lay_out_kinds(n_landmarks if n_colours is None else n_colours, landmark_sizes, held_out)
+        if not isinstance(addressed, bool):
+            raise InputError(f"addressed must be true or false, not {addressed!r}.")
+        self.addressed = addressed
+        kind_size = int(self.kind_columns.max()) + 1 + addressed * self.n_agents
         self.sight = Sight(self.n_agents, self.n_landmarks, kind_size, self.vocabulary, self.n_obstacles)
         agents = tuple(f"agent_{seat}" for seat in range(self.n_agents))
         self.groups = {GROUP: Group(agents, self.sight, spaces.Discrete(N_MOVES * self.vocabulary))}
         self._allocate(n_envs)
 
-    def _lay_out_kinds(self, n_colours: int, sizes: Sequence[float]) -> None:
+    def _lay_out_kinds(self, n_colours: int, sizes: Sequence[float], held_out: Sequence[int] | None) -> None:
         if not isinstance(sizes, list | tuple) or not 0 < len(sizes) <= MAX_SIZES:
             raise InputError(f"landmark_sizes must be a list of 1 to {MAX_SIZES} radii, not {sizes!r}.")
         self.n_colours, n_sizes = check_count("n_colours", n_colours, 1, MAX_LANDMARKS), len(sizes)
@@ -81,9 +89,14 @@ class ParticleWorld(BatchedEnv):
         size_column = self.n_colours + self.kind_size_index if n_sizes > 1 else self.kind_colour
         self.kind_columns = np.stack([self.kind_colour, size_column], axis=1)
         self.held_out = self.kind_colour == self.kind_size_index
-        if self.split != "all" and not 1 < n_sizes <= self.n_colours:
+        if held_out is not None:
+            if self.split == "all" or not isinstance(held_out, list | tuple) or not held_out:
+                raise InputError("held_out must be a list of kinds, and needs a split.")
+            kinds = [check_count("Each of held_out", kind, 0, len(self.radii) - 1) for kind in held_out]
+            self.held_out = np.isin(np.arange(len(self.radii)), kinds)
+        elif self.split != "all" and not 1 < n_sizes <= self.n_colours:
             raise InputError("split needs at least two landmark_sizes, and as many colours.")
-        if (n_kinds := len(self.radii) - (self.split == "train") * n_sizes) < self.n_landmarks:
+        if (n_kinds := len(self.radii) - (self.split == "train") * self.held_out.sum()) < self.n_landmarks:
             raise InputError(f"There are {n_kinds} kinds of landmark, which is fewer than n_landmarks.")
 
     def _allocate(self, n_envs: int) -> None:
@@ -149,8 +162,17 @@ class ParticleWorld(BatchedEnv):
         observation = np.zeros((len(rows), self.n_agents, *self.sight.shape), np.float32)
         agents = (self.places, self.speeds, self.heard(), self.helped, self.goals)
         scenery = (self.landmarks, self.kinds, self.obstacles, self.obstacle_size)
-        physics.observe(rows, *agents, *scenery, self.kind_columns, self.vocabulary, observation)
+        physics.observe(rows, *agents, *scenery, self.kind_columns, self.sight.kind_size, self.vocabulary, observation)
+        if self.addressed:
+            self._show_names(observation, self.helped[rows])
         return View(observation, np.ones(observation.shape[:2], bool))
+
+    def _show_names(self, observation: np.ndarray, helped: np.ndarray) -> None:
+        """They take the last places of a kind."""
+        seen, size = self.sight.split(observation), self.sight.kind_size
+        names, (_, others) = np.eye(size)[-self.n_agents :], (~np.eye(self.n_agents, dtype=bool)).nonzero()
+        seen.helped[:] += names[helped]
+        seen.others[..., 2 : 2 + size] = names[others.reshape(self.n_agents, -1)]
 
     @override
     def states(self) -> dict[str, np.ndarray]:

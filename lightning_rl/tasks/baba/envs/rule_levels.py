@@ -21,24 +21,31 @@ N_OTHER_THINGS = 26
 WORD = {name: FIRST_PROPERTY + index for index, name in enumerate(PROPERTIES)}
 
 
+type Cell = tuple[int, int]
+
+
 class NoRoom(Exception):
     """The draft has no place for something, and is thrown away."""
 
 
 class Draft:
-    """A level being laid out. The player starts on the `near` side of a column that may hold a barrier."""
+    """A level being laid out. The player starts on the `near` side of a column that may hold a barrier.
+
+    Attributes:
+        marks: The cells of what a solution needs, by name, with the columns that each may stand in.
+    """
 
     def __init__(self, rng: np.random.Generator, size: int, held_out: bool) -> None:
-        self.size, self.held_out = size, held_out
+        self.size, self.held_out, self.marks = size, held_out, dict[str, tuple[Cell, range]]()
         self._chances = iter(rng.random(1_000).tolist())
-        self.things: dict[tuple[int, int], int] = {}
+        self.things: dict[Cell, int] = {}
         self.unused = list(KINDS)
         self.column = self.pick(range(4, size - 2))
         sides = [range(1, self.column), range(self.column + 1, size + 1)]
         self.near, self.far = sides if self.pick((True, False)) else sides[::-1]
         self.anywhere = range(1, size + 1)
 
-    def pick(self, options: Sequence[int]) -> int:
+    def pick[T](self, options: Sequence[T]) -> T:
         chance = next(self._chances, None)
         if chance is None or not options:
             raise NoRoom
@@ -50,7 +57,7 @@ class Draft:
         self.unused.remove(kind)
         return kind
 
-    def put(self, kinds: Sequence[int], columns: range, where: str = "anywhere") -> None:
+    def put(self, kinds: Sequence[int], columns: range, where: str = "anywhere", mark: str = "") -> None:
         """Things in a line: on the `border`, `inside` it, or `anywhere`. `GONE` keeps a cell empty."""
         edge = (1, self.size)
         while True:
@@ -61,10 +68,23 @@ class Draft:
             free = all(x in columns and y in self.anywhere and (x, y) not in self.things for x, y in cells)
             if free and not (where == "inside" and any(x in edge or y in edge for x, y in cells)):
                 self.things |= dict(zip(cells, kinds, strict=True))
+                self.marks[mark] = cells[0], columns
                 return
 
-    def rule(self, kind: int | None, role: str, columns: range, where: str = "border") -> None:
-        self.put([engine.GONE if kind is None else FIRST_NAME + kind, IS, WORD[role]], columns, where)
+    def rule(self, kind: int | None, role: str, columns: range, where: str = "border", mark: str = "") -> None:
+        self.put([engine.GONE if kind is None else FIRST_NAME + kind, IS, WORD[role]], columns, where, mark)
+
+    def draw_together(self, spread: int) -> None:
+        """Move what a solution needs to within some steps of each other."""
+        for mark, anchors in (("name", ("rule",)), ("player", ("name", "stop", "rule")), ("goal", ("player",))):
+            if mark in self.marks and (anchor := next((name for name in anchors if name in self.marks), None)):
+                (cell, columns), (to_x, to_y) = self.marks[mark], self.marks[anchor][0]
+                kind, edge = self.things.pop(cell), (1, self.size) if mark == "name" else ()
+                free = [(x, y) for x in columns for y in self.anywhere if (x, y) not in self.things]
+                steps = {(x, y): abs(x - to_x) + abs(y - to_y) for x, y in free if x not in edge and y not in edge}
+                limit = min(steps.values(), default=0) + spread - 1
+                cell = self.pick([cell for cell in steps if steps[cell] <= limit])
+                self.things[cell], self.marks[mark] = kind, (cell, columns)
 
     def barrier(self, kind: int) -> None:
         self.things |= {(self.column, y): kind for y in self.anywhere}
@@ -93,26 +113,28 @@ class Draft:
 
 def _player(draft: Draft, where: str = "border") -> None:
     you = draft.kind("you")
-    draft.rule(you, "you", draft.anywhere if where == "border" else draft.near, where)
-    draft.put([you], draft.near)
+    draft.rule(
+        you, "you", draft.anywhere if where == "border" else draft.near, where, "" if where == "border" else "rule"
+    )
+    draft.put([you], draft.near, mark="player")
 
 
 def _unfinished_win(draft: Draft, words: range, target: range) -> None:
     win = draft.kind("win")
-    draft.rule(None, "win", words, ("border", "anywhere")[draft.pick((0, 1))])
-    draft.put([FIRST_NAME + win], words, "inside")
-    draft.put([win], target)
+    draft.rule(None, "win", words, ("border", "anywhere")[draft.pick((0, 1))], "rule")
+    draft.put([FIRST_NAME + win], words, "inside", "name")
+    draft.put([win], target, mark="goal")
 
 
 def _far_win(draft: Draft) -> None:
     win = draft.kind("win")
     draft.rule(win, "win", draft.anywhere)
-    draft.put([win], draft.far)
+    draft.put([win], draft.far, mark="goal")
 
 
 def _closed_barrier(draft: Draft, breakable: bool) -> None:
     draft.barrier(stop := draft.kind("stop"))
-    draft.rule(stop, "stop", *((draft.near, "inside") if breakable else (draft.anywhere, "border")))
+    draft.rule(stop, "stop", *((draft.near, "inside", "stop") if breakable else (draft.anywhere, "border")))
 
 
 def make_win(draft: Draft) -> None:
@@ -140,7 +162,7 @@ def make_you(draft: Draft) -> None:
     _closed_barrier(draft, breakable=False)
     _player(draft, "inside")
     _far_win(draft)
-    draft.put([FIRST_NAME + (other := draft.kind("you"))], draft.near, "inside")
+    draft.put([FIRST_NAME + (other := draft.kind("you"))], draft.near, "inside", "name")
     draft.put([other], draft.far)
 
 
@@ -156,11 +178,15 @@ TASKS: dict[str, Callable[[Draft], None]] = {
 }
 
 
-def draft_level(rng: np.random.Generator, task: str, size: int, held_out: bool) -> np.ndarray:
+def draft_level(
+    rng: np.random.Generator, task: str, size: int, held_out: bool, spread: int | None = None
+) -> np.ndarray:
     """The things of a level, which may yet turn out to have no solution."""
     while True:
         try:
             TASKS[task](draft := Draft(rng, size, held_out))
+            if spread is not None:
+                draft.draw_together(draft.pick(range((spread + 1) // 2, spread + 1)))
             draft.distract()
             return draft.finish()
         except NoRoom:

@@ -29,6 +29,7 @@ class RuleTask(BabaTask):
         split: `train`, or `held_out` for pairs of an object and a role that training never shows.
         size: The side of the board, inside its border.
         max_steps: The time limit.
+        spread: For a curriculum: the player, the words and the goal start at most about so many steps apart.
     """
 
     state_names = (*BabaTask.state_names, "plans", "playing")
@@ -41,6 +42,7 @@ class RuleTask(BabaTask):
         split: str = "train",
         size: int = 9,
         max_steps: int = 100,
+        spread: int | None = None,
     ) -> None:
         tasks = [tasks] if isinstance(tasks, str) else tasks
         if not isinstance(tasks, list | tuple) or not tasks:
@@ -48,6 +50,7 @@ class RuleTask(BabaTask):
         self.tasks = [check_choice("Each of tasks", task, TASKS) for task in tasks]
         self.held_out = check_choice("split", split, ("train", "held_out")) == "held_out"
         self.size = check_count("size", size, SMALLEST, LARGEST)
+        self.spread = None if spread is None else check_count("spread", spread)
         side, limit = self.size + 2, check_count("max_steps", max_steps, low=20)
         self.grid = Grid(range(engine.N_KINDS), side, side, self.margin)
         super().__init__(n_envs, self.grid.space, len(MOVE_NAMES), (side, side), N_OTHER_THINGS + self.size, limit)
@@ -68,7 +71,7 @@ class RuleTask(BabaTask):
         for row in rows.tolist():
             task, steps = self.tasks[self.rng.integers(len(self.tasks))], 0
             while not 0 < steps <= self.step_limit:
-                self.things[row] = draft_level(self.rng, task, self.size, self.held_out)
+                self.things[row] = draft_level(self.rng, task, self.size, self.held_out, self.spread)
                 as_drafted = self.things[row].copy()
                 engine.read_rules(self.things[row], self.rules[row], self.board, 1)
                 # Words that fall side by side can spell a rule that no one meant.
