@@ -4,11 +4,11 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks import own, peers, scale
+from benchmarks import own, peers, pixels_and_robots, scale
 from benchmarks.rows import ROWS
 from reproduce.pages import put_table
 
-PARTS = ("cartpole", "marl", "engines", "overhead", "commands", "scale")
+PARTS = ("cartpole", "marl", "pong", "cheetah", "engines", "overhead", "commands", "scale")
 
 
 def main() -> int:
@@ -23,6 +23,8 @@ def main() -> int:
     parts = {
         "cartpole": lambda: peers.cartpole(options.peers or peers.install_peers(), options.rows, options.repeats),
         "marl": lambda: peers.marl(options.peers or peers.install_peers(), options.repeats),
+        "pong": lambda: pixels_and_robots.pong_table(options.repeats),
+        "cheetah": lambda: pixels_and_robots.cheetah_table(options.repeats),
         "overhead": lambda: own.overhead(options.checkout),
     } | {"engines": own.engines, "commands": own.commands, "scale": scale.scale}
     disagree = False

@@ -1,6 +1,7 @@
 """A trained agent, outside any Trainer."""
 
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import Env
+from numpy.typing import ArrayLike
 from pettingzoo import AECEnv, ParallelEnv
 from torch import Tensor
 
@@ -17,7 +19,7 @@ from lightning_rl.envs import Group, View
 from lightning_rl.envs.checks import check_legal_action
 from lightning_rl.envs.masks import as_flags
 from lightning_rl.envs.single_agent import SOLE_GROUP
-from lightning_rl.envs.spaces import space_tree, stack_observations
+from lightning_rl.envs.spaces import leaf_shape, space_tree, stack_leaf, stack_observations
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.networks.distributions import ActionValues
@@ -28,7 +30,7 @@ from lightning_rl.runs.loading import load_model
 
 
 class Agent:
-    """Acts with a model's policies, one observation at a time.
+    """Acts with a model's policies, on one observation or on a batch.
 
     Args:
         model: A trained algorithm. It is left as it is, so it may be in the middle of training.
@@ -63,17 +65,39 @@ class Agent:
         `state=None` starts an episode. `action_masks` is for a mask that is not in the observation. For a PettingZoo
         environment all of these are dicts keyed by agent, and in a turn-based game they hold the mover alone.
         """
+        return self._for_each_agent(partial(self._act, deterministic), observation, state, action_masks)
+
+    def predict_batch(
+        self,
+        observations: Tree,
+        state: Tree = None,
+        episode_start: ArrayLike | None = None,
+        deterministic: bool = True,
+        action_masks: Tree = None,
+    ) -> tuple[Tree, Tree]:
+        """As `predict`, for observations and actions that are batched as a `VectorEnv`'s.
+
+        `episode_start` flags each episode's first observation. An agent with memory needs it with `state`.
+        """
+        if episode_start is None and state is not None and self.model.has_memory:
+            raise InputError("This agent has memory. Give predict_batch episode_start, a flag for each observation.")
+        act = partial(self._act, deterministic, batched=True, start=episode_start)
+        return self._for_each_agent(act, observations, state, action_masks)
+
+    def _for_each_agent(
+        self, act: Callable[..., tuple[Tree, Tree]], observation: Tree, state: Tree, masks: Tree
+    ) -> tuple[Tree, Tree]:
         if SOLE_GROUP in self._group_of:
-            return self._act(SOLE_GROUP, observation, state, deterministic, action_masks)
+            return act(SOLE_GROUP, observation, state, masks)
         if not isinstance(observation, dict) or not observation.keys() & self._group_of.keys():
             raise InputError(f"The observation must be a dict keyed by agent: {', '.join(map(str, self._group_of))}.")
-        if not isinstance(action_masks, dict | None):
+        if not isinstance(masks, dict | None):
             raise InputError("action_masks must be a dict keyed by agent, as the observation is.")
         actions, states = {}, dict(state or {})
         for agent, seen in observation.items():
             if agent in self._group_of:
-                group, mask = self._group_of[agent], (action_masks or {}).get(agent)
-                actions[agent], states[agent] = self._act(group, seen, states.get(agent), deterministic, mask)
+                group, mask = self._group_of[agent], (masks or {}).get(agent)
+                actions[agent], states[agent] = act(group, seen, states.get(agent), mask)
         return actions, states
 
     def preferences(self, observation: Tree, state: Tree = None, action_masks: Tree = None) -> tuple[str, np.ndarray]:
@@ -88,42 +112,73 @@ class Agent:
         return "chance", chances
 
     def _act(
-        self, group: str, observation: Tree, memory: Tensor | None, deterministic: bool, mask: Tree
+        self,
+        deterministic: bool,
+        group: str,
+        observation: Tree,
+        memory: Tensor | None,
+        mask: Tree,
+        batched: bool = False,
+        start: ArrayLike | None = None,
     ) -> tuple[Tree, Tree]:
         if mask is None and self.model.side_masked:
             self.model.notify("This environment masks its actions. Give predict its action_masks.", once=True)
-        if deterministic:
-            choice, memory = self._choose(group, observation, memory, mask)
-            action = choice.mode()
-        else:
+        if not deterministic:
             self.model.prepare_to_act(testing=True)
-            choice, memory = self._choose(group, observation, memory, mask)
-            action = choice.sample(Noise(self._generator))
-            if self.model.optimization.context is not None:
-                self.model.prepare_to_act(testing=False)
-        return map_tree(itemgetter(0), self.model.policies[group].head.for_env(action.detach().cpu().numpy())), memory
+        choice, memory = self._choose(group, observation, memory, mask, batched, start)
+        sample = choice.mode() if deterministic else choice.sample(Noise(self._generator))
+        if not deterministic and self.model.optimization.context is not None:
+            self.model.prepare_to_act(testing=False)
+        actions = self.model.policies[group].head.for_env(sample.detach().cpu().numpy())
+        return actions if batched else map_tree(itemgetter(0), actions), memory
 
-    def _choose(self, group: str, observation: Tree, memory: Tensor | None, mask: Tree) -> tuple[Any, Tensor | None]:
-        policy, (_, observation_space, action_space) = self.model.policies[group], self.model.groups[group]
-        device = self._generator.device
+    def _choose(
+        self,
+        group: str,
+        observation: Tree,
+        memory: Tensor | None,
+        mask: Tree,
+        batched: bool = False,
+        start: ArrayLike | None = None,
+    ) -> tuple[Any, Tensor | None]:
+        policy, device = self.model.policies[group], self._generator.device
         try:
-            row = stack_observations(self._layouts[group], [observation])
-            if not all(np.isfinite(leaf).all() for leaf in leaves(row)):
+            rows, flags = (self._read_batch if batched else self._read_one)(group, observation, mask)
+            if not all(leaf.dtype.kind != "f" or np.isfinite(leaf).all() for leaf in leaves(rows)):
                 raise RunError("it holds NaN or infinity")
-            flags = None if mask is None else as_flags(mask, action_space)[None]
-            # With several agents, one that has left still observes.
-            if (policy.masked or policy.chooses or flags is not None) and group == SOLE_GROUP:
-                check_legal_action(
-                    action_space, View(row, np.ones((1, 1), bool), None if flags is None else flags[None])
-                )
-            # Shapes are left to the network to check, since some networks take any size of grid.
-            inputs, start, legal = to_device((row, np.array([memory is None]), flags), device)
+            n_rows = len(next(leaves(rows)))
+            starts = np.full(n_rows, memory is None) if start is None else np.array(start, bool)
+            for name, given in (("episode_start", starts), ("state", memory), ("action_masks", flags)):
+                if given is not None and given.shape[:1] != (n_rows,):
+                    raise RunError(f"{name} has the shape {tuple(given.shape)}, for {n_rows} observation(s)")
+            inputs, first, legal = to_device((rows, starts, flags), device)
             with acting([policy]):
-                choice, memory = policy(inputs, policy.blank_memory(1, device) if memory is None else memory, start)
+                choice, memory = policy(
+                    inputs, policy.blank_memory(n_rows, device) if memory is None else memory, first
+                )
                 choice = policy.restrict(choice, legal)
         except (ValueError, TypeError, LookupError, RuntimeError) as error:
-            raise InputError(f"predict takes one observation of {observation_space}, but: {error}") from error
+            what = "predict_batch takes a batch" if batched else "predict takes one observation"
+            raise InputError(f"{what} of {self.model.groups[group].observation_space}, but: {error}") from error
         return choice, memory
+
+    def _read_one(self, group: str, observation: Tree, mask: Tree) -> tuple[Tree, np.ndarray | None]:
+        """Shapes are left to the network to check, since some networks take any size of grid."""
+        policy, action_space = self.model.policies[group], self.model.groups[group].action_space
+        row = stack_observations(self._layouts[group], [observation])
+        flags = None if mask is None else as_flags(mask, action_space)[None]
+        # With several agents, one that has left still observes.
+        if (policy.masked or policy.chooses or flags is not None) and group == SOLE_GROUP:
+            check_legal_action(action_space, View(row, np.ones((1, 1), bool), None if flags is None else flags[None]))
+        return row, flags
+
+    def _read_batch(self, group: str, observations: Tree, masks: Tree) -> tuple[Tree, np.ndarray | None]:
+        """A row may have no legal action, since a `VectorEnv` asks for one after an episode's end too."""
+        layout, action_space = self._layouts[group], self.model.groups[group].action_space
+        rows = map_tree(stack_leaf, layout, observations)
+        if any(leaves(map_tree(lambda space, leaf: leaf.ndim <= len(leaf_shape(space)), layout, rows))):
+            raise RunError("it has no axis for the batch. For one observation, call predict")
+        return rows, None if masks is None else np.array([as_flags(mask, action_space) for mask in masks])
 
 
 def load(

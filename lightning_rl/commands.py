@@ -19,9 +19,11 @@ COMMANDS = {
         "fit": "Train and test an agent, or resume a run with --ckpt_path.",
         "test": "Score a checkpoint, also on a changed environment.",
         "sweep": "Train several seeds and settings in parallel, and compare them.",
+        "tune": "Search for the best settings within ranges, and score them on fresh seeds.",
         "report": "Write one HTML page for runs and sweeps.",
         "watch": "Show an agent's episodes, as a GIF or a transcript.",
         "record": "Write an agent's episodes as a Minari dataset.",
+        "export": "Write an agent as an ONNX model or a torch.export program.",
         "play": "Play an environment yourself, in the terminal.",
         "list": "Show the shipped experiments.",
     }.items()

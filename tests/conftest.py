@@ -30,7 +30,7 @@ def _isolated(tmp_path, monkeypatch):
 def _no_report_unless_asked(request, monkeypatch):
     """Writing one takes longer than most tests."""
     if not request.node.get_closest_marker("reports"):
-        for command in ("fit", "sweep"):
+        for command in ("fit", "campaign"):
             monkeypatch.setattr(f"lightning_rl.cli.{command}.write_report", lambda *_, **__: [])
 
 

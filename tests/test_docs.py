@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from lightning_rl import load
 from lightning_rl.cli.main import main
-from tests.helpers import ROOT, results
+from tests.helpers import QUICK_TEST, ROOT, fit, results
 
 
 @pytest.mark.parametrize(
@@ -33,3 +34,30 @@ def test_the_examples_run_and_learn(page, least_returns):
                 runpy.run_path(command[1])
     for name, least in least_returns.items():
         assert results(f"logs/{name}")["metrics"]["test/return"] >= least, name
+
+
+@pytest.mark.parametrize("column", [0, 1], ids=["theirs", "ours"])
+def test_both_columns_for_users_of_stable_baselines3_run(column):
+    snippets, names = python_in("stable-baselines3.md")[column::2], {}
+    assert len(snippets) == 10
+    for snippet in snippets:
+        exec(snippet, names)
+    assert names["score"] > 8
+    assert Path("pole.onnx").stat().st_size
+    assert any(Path("boards").rglob("events.*"))
+
+
+def python_in(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_examples_of_deployment_run():
+    quick = ["--model.total_timesteps=1024", *QUICK_TEST]
+    fit("logs/pole", "--config=cartpole_memory_ppo", *quick)
+    assert main(["export", f"--ckpt_path={fit('logs/story', '--config=story_drrn', *quick)}", "--out=story.onnx"]) == 0
+    names = {}
+    for snippet in python_in("deployment.md"):
+        exec(snippet, names)
+    agent = load("logs/story/checkpoints/last.ckpt")
+    assert names["choice"] == agent.predict({"text": names["text"], "choices": names["choices"]})[0]
+    assert names["actions"].shape == (8,)

@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 from typing import Any, override
 
+import torch
 import yaml
 from jsonargparse import ArgumentError, set_parsing_settings
 from lightning_fabric.utilities.exceptions import MisconfigurationException
@@ -24,6 +25,7 @@ from lightning_rl.errors import InputError, check_count
 from lightning_rl.files import read_text
 from lightning_rl.runs import RunRecorder
 from lightning_rl.runs.checkpoint_file import get_state, read_checkpoint
+from lightning_rl.runs.devices import check_cuda, gpu_pays
 from lightning_rl.runs.edits import edits_around, with_edits
 from lightning_rl.runs.migrations import with_new_paths
 from lightning_rl.runs.outputs import confine, without_recorders, writes_files
@@ -36,12 +38,16 @@ class ExperimentCLI(LightningCLI):
     """Parses and instantiates, and leaves the running to the command.
 
     With `--ckpt_path`, the checkpoint's config comes first, so that every file and option given overrides it.
+
+    Args:
+        for_cluster: The run is for another machine, whose GPUs this one need not have.
     """
 
     model: Algorithm
 
-    def __init__(self, command: str, args: list[str]) -> None:
+    def __init__(self, command: str, args: list[str], for_cluster: bool = False) -> None:
         _quiet_lightning()
+        self.for_cluster = for_cluster
         set_parsing_settings(omegaconf_absolute_to_relative_paths=True)
         early = PlainParser(command, add_help=False)
         early.add_argument("-c", "--config", action="append", default=[])
@@ -151,6 +157,22 @@ class ExperimentCLI(LightningCLI):
             self.notes.append("RecordVideo is off. To record again, give it in --model.env_wrappers.")
         self.config = self.parser.parse_object(config)
 
+    def _device_choice(self) -> dict[str, str]:
+        """Lightning's `auto` takes any GPU. With several devices, or float16, that is what was meant."""
+        options = self.config.trainer
+        if self.for_cluster:
+            if not str(options.devices).isdecimal() or options.num_nodes != 1:
+                raise InputError("With --slurm, trainer.devices must be a number, and a run has one node.")
+            return {"accelerator": "cpu", "precision": "32-true"}
+        if options.accelerator == "auto" and options.devices == 1 and options.precision != "16-mixed":
+            has_gpu = torch.cuda.device_count() or torch.backends.mps.is_available()
+            if has_gpu and options.num_nodes == 1 and not gpu_pays(self.model):
+                self.notes.append("This network is small enough to be faster on the CPU than on a GPU.")
+                return {"accelerator": "cpu"}
+        if options.accelerator in ("auto", "gpu", "cuda"):
+            check_cuda()
+        return {}
+
     @override
     def instantiate_classes(self) -> None:
         self.recorder = RunRecorder(
@@ -162,7 +184,7 @@ class ExperimentCLI(LightningCLI):
         try:
             self.config_init = self.parser.instantiate(self.config)
             self.model = self.config_init.model
-            self.trainer = self.instantiate_trainer()
+            self.trainer = self.instantiate_trainer(**self._device_choice())
         except (ValueError, MisconfigurationException, ModuleNotFoundError) as error:
             raise InputError(str(error.__cause__ if isinstance(error.__cause__, InputError) else error)) from error
         if isinstance(self.trainer.strategy.launcher, _MultiProcessingLauncher):

@@ -12,15 +12,15 @@ from lightning_fabric.utilities.exceptions import MisconfigurationException
 
 from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.cli.report import FILE_NAME, write_report
-from lightning_rl.errors import InputError, RunError
+from lightning_rl.errors import InputError, RunError, Stopped
 from lightning_rl.reports.items import Picture
 from lightning_rl.reports.tables import print_results
 from lightning_rl.runs import RunRecorder
 from lightning_rl.runs.checkpoint_file import get_state
+from lightning_rl.runs.devices import results_on_device
 from lightning_rl.runs.outputs import writes_files
 from lightning_rl.runs.overrides import check_files, check_overrides
 from lightning_rl.runs.run import is_dev_run
-from lightning_rl.runs.signals import Stopped
 from lightning_rl.runs.tracking import trackers_of
 from lightning_rl.runs.trust import needs_trust
 
@@ -36,7 +36,8 @@ def run(args: list[str]) -> int:
 def _fit(cli: ExperimentCLI) -> int:
     model, trainer, recorder = cli.model, cli.trainer, cli.recorder
     # These are refused here, before other ranks are started.
-    recorder.check_folder(cli.ckpt_path)
+    requeued = recorder.left_by_this_job(trainer.default_root_dir, model)
+    recorder.check_folder(requeued or cli.ckpt_path)
     if cli.ckpt_path is not None:
         _check_overrides(cli)
         del cli.checkpoint  # it may hold a large replay buffer, and Lightning reads its own copy
@@ -48,7 +49,7 @@ def _fit(cli: ExperimentCLI) -> int:
     elif trackers_of(trainer):
         raise InputError("This logger writes into the run folder. With enable_checkpointing off, give a --run_dir.")
     try:
-        trainer.fit(model, ckpt_path=cli.ckpt_path, weights_only=True)
+        trainer.fit(model, ckpt_path=requeued or cli.ckpt_path, weights_only=True)
     except SystemExit as stop:  # from a signal during training, or from Lightning, after Ctrl-C during the test
         if hasattr(recorder, "folder") and recorder.folder.last.exists():
             model.notify(f"Stopped at step {model.clock.env_steps:,}. To resume:\n{_resume_command(cli, recorder)}")
@@ -64,7 +65,7 @@ def _fit(cli: ExperimentCLI) -> int:
     if is_dev_run(trainer):
         model.notify(f"The fast_dev_run went through {model.clock.env_steps:,} steps. Nothing was written.")
     elif trainer.is_global_zero and not recording:
-        print_results(model.results())
+        print_results(results_on_device(trainer))
     elif trainer.is_global_zero:
         if not hasattr(recorder, "folder"):
             raise InputError(

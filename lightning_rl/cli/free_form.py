@@ -4,6 +4,7 @@ jsonargparse either leaves such a value as text, or also reads again every strin
 config's quoted '007' into 7. So the mappings are left untyped, and these options are merged into them here.
 """
 
+import json
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ ENTRY = re.compile(
     r"--model\.(?:init_args\.)?(env_kwargs|optimizer_kwargs|loss_weights|evaluation\.variants)\.([^=]+)(=.*)?",
     re.DOTALL,
 )
+NESTED_NULL = re.compile(r"(--model\.(?>init_args\.|)\w+)\.([\w.]+)=null")
 
 
 def take_entries(args: list[str]) -> tuple[list[str], dict[str, list[tuple[list[str], Any]]]]:
@@ -47,6 +49,7 @@ def set_entry(mapping: dict[str, Any], keys: list[str], value: Any) -> None:
 def merge_entries(parser: ArgumentParser, args: list[str]) -> list[str]:
     """The arguments, with options for single entries replaced by options for whole mappings."""
     rest, entries = take_entries(args)
+    rest = _with_nulls_in_mappings(rest)
     if entries:
         init_args = parser.parse_args([arg for arg in rest if not arg.startswith("--print_config")]).model.init_args
     for name, changes in entries.items():
@@ -55,6 +58,19 @@ def merge_entries(parser: ArgumentParser, args: list[str]) -> list[str]:
             set_entry(mapping, keys, value)
         rest.append(f"--model.{name}={yaml.safe_dump(mapping, default_flow_style=True)}")
     return rest
+
+
+def _with_nulls_in_mappings(args: list[str]) -> list[str]:
+    """On its way to a nested option, jsonargparse would turn `null` into the text "None"."""
+    joined: list[str] = []
+    for arg in args:
+        if arg == "null" and joined and NESTED_NULL.fullmatch(f"{joined[-1]}=null"):
+            arg = f"{joined.pop()}=null"
+        if found := NESTED_NULL.fullmatch(arg):
+            set_entry(mapping := dict[str, object](), found[2].split("."), None)
+            arg = f"{found[1]}={json.dumps(mapping)}"
+        joined.append(arg)
+    return joined
 
 
 def _value(text: str) -> Any:

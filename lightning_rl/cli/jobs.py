@@ -1,54 +1,85 @@
-"""Running commands side by side, and passing a stop signal on to them."""
+"""One run of a sweep or a search, as a process that can be stopped and started again."""
 
-import signal
+import fcntl
 import subprocess
 import sys
-import time
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from types import FrameType
-from typing import NamedTuple
 
-from lightning_rl.runs.signals import STOP_SIGNALS
+import yaml
+
+from lightning_rl.envs.input_files import Digests, changed_file, with_absolute_paths
+from lightning_rl.errors import InputError
+from lightning_rl.files import reporting_write_errors, write_text
+from lightning_rl.runs.checkpoint_file import get_state, read_checkpoint
+from lightning_rl.runs.description import Config, without_nulls
+from lightning_rl.runs.folder import RunFolder
+from lightning_rl.runs.outputs import writes_files
+from lightning_rl.runs.trust import needs_trust
 
 
-class Job(NamedTuple):
-    name: str
-    command: list[str]
-    log: Path
+@dataclass(eq=False)
+class Job:
+    setting: str
+    config: Config
+    folder: RunFolder
+    files: Digests
 
+    @property
+    def name(self) -> str:
+        return f"{self.setting} seed {self.config['seed_everything']}".strip()
 
-def run_jobs(jobs: list[Job], at_a_time: int) -> int | None:
-    """Returns the signal that stopped them, if one did."""
-    waiting, received = list(jobs), []
-    running: dict[subprocess.Popen, Job] = {}
+    @property
+    def log(self) -> Path:
+        return self.folder.path.with_suffix(".log")
 
-    def pass_on(number: int, _: FrameType | None) -> None:
-        received.append(number)
-        for process in running:
-            process.send_signal(number)
+    @property
+    def finished(self) -> bool:
+        return self.folder.results.exists()
 
-    handlers = {number: signal.signal(number, pass_on) for number in STOP_SIGNALS}
-    try:
-        while running or (waiting and not received):
-            if waiting and not received and len(running) < at_a_time:
-                job = waiting.pop(0)
-                with job.log.open("ab") as log:
-                    # In a session of its own, a run hears Ctrl-C once, from here, and not from the terminal as well.
-                    process = subprocess.Popen(job.command, stdout=log, stderr=log, start_new_session=True)
-                running[process] = job
-                if received:
-                    process.send_signal(received[0])
-                continue
-            time.sleep(0.05)
-            for process in [process for process in running if process.poll() is not None]:
-                job = running.pop(process)
-                count = f"[{len(jobs) - len(waiting) - len(running)}/{len(jobs)}]"
-                if process.returncode == 0:
-                    print(f"{count} {job.name} finished", flush=True)
-                elif not received:
-                    last_line = job.log.read_text(errors="replace").strip().rpartition("\n")[2]
-                    print(f"{count} {job.name} failed; see {job.log}\n{last_line}", file=sys.stderr)
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    return received[0] if received else None
+    def failure(self) -> str:
+        said = self.log.read_text(errors="replace").strip() if self.log.exists() else "It never started."
+        return f"{self.name} failed; see {self.log}\n{said.rpartition('\n')[2]}"
+
+    def check_folder(self) -> None:
+        if not self.folder.config.exists():
+            self.folder.check_unused()
+        elif self.folder.last.exists() and (path := changed_file(self._saved_files(), self.files)):
+            raise InputError(f"{path} has changed since the run in {self.folder.path}. Choose another --run_dir.")
+        elif without_nulls(self._saved_config()) != without_nulls(self.config):
+            raise InputError(f"{self.folder.path} already holds a run with another config. Choose another --run_dir.")
+
+    def _saved_config(self) -> Config:
+        stored = (config := self.folder.read_config())["model"]["init_args"]
+        stored["env_kwargs"] = with_absolute_paths(stored.get("env_kwargs"))
+        return config
+
+    def _saved_files(self) -> Digests | None:
+        return get_state(read_checkpoint(self.folder.last, lazily=True))["files"]
+
+    def start(self, variables: Mapping[str, str]) -> subprocess.Popen[bytes] | None:
+        """Its process, or None if the run has finished."""
+        with reporting_write_errors(self.log):
+            self.log.parent.mkdir(parents=True, exist_ok=True)
+        with self.log.open("ab") as log:
+            # The process inherits this lock, so one that outlived a killed sweep is waited for.
+            fcntl.flock(log, fcntl.LOCK_EX)
+            if self.finished:
+                return None
+            command = [sys.executable, "-m", "lightning_rl", "fit", *self._arguments()]
+            # In a session of its own, a run hears Ctrl-C once, from its runner, and not from the terminal as well.
+            return subprocess.Popen(command, stdout=log, stderr=log, env=variables, start_new_session=True)
+
+    def _arguments(self) -> list[str]:
+        path = self.folder.path
+        # A logger takes its pictures from the run's own report.
+        report = [] if self.config["trainer"].get("logger") else ["--report=false"]
+        if self.folder.last.exists():
+            trust = ["--trust"] * (needs_trust(self.config) or writes_files(self.config))
+            return ["--ckpt_path", str(self.folder.last), *trust, *report]
+        if path.exists():
+            self.folder.clear_unsaved_run()
+        # The resolved config, so that editing the user's file during the sweep changes nothing.
+        write_text(path.with_suffix(".yaml"), yaml.safe_dump(self.config, sort_keys=False))
+        return ["--config", str(path.with_suffix(".yaml")), "--run_dir", str(path), *report]

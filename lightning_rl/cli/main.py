@@ -9,7 +9,7 @@ from importlib import import_module
 from types import ModuleType
 
 from lightning_rl.commands import COMMANDS
-from lightning_rl.errors import InputError, RunError, check_choice
+from lightning_rl.errors import InputError, RunError, Stopped, check_choice
 from lightning_rl.reports.scenes import printable
 
 FAILED, BAD_INPUT = 1, 2
@@ -42,5 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, RunError) as error:
         print(printable(f"Error: {error}"), file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except Stopped as stop:
+        return int(stop.code or 0)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -19,12 +19,16 @@ def run(args: list[str]) -> int:
     return 0
 
 
-def write_report(folders: Sequence[str | Path], path: Path, trust: bool, nested: bool = True) -> list:
-    """Returns the page's sections."""
+def write_report(
+    folders: Sequence[str | Path], path: Path, trust: bool, nested: bool = True, home: Path | None = None
+) -> list:
+    """Returns the page's sections. A search is shown if it lies in `home`, or in one of the folders."""
     from lightning_rl.reports.page import compose, write_page  # after the arguments, which need no torch
     from lightning_rl.reports.records import find_settings
+    from lightning_rl.runs.trials import read_trials
 
+    searches = [found for folder in [*folders, home] if folder and (found := read_trials(Path(folder)))]
     settings = find_settings(folders, trust, nested)
-    write_page(sections := compose(settings), settings, path)
+    write_page(sections := compose(settings, searches), settings, path)
     print(f"Report: {path}")
     return sections

@@ -3,6 +3,7 @@
 from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.errors import InputError
 from lightning_rl.reports.tables import print_results
+from lightning_rl.runs.devices import device_name
 from lightning_rl.runs.folder import RunFolder
 from lightning_rl.runs.loading import load_weights
 
@@ -18,6 +19,7 @@ def run(args: list[str]) -> int:
     load_weights(model, cli.checkpoint)
     model.seed = cli.config.seed_everything
     cli.trainer.test(model, verbose=False)
+    model.test_results["device"] = device_name(cli.trainer)
     print_results(model.test_results)
     if folder:
         folder.write_config(model.config())

@@ -4,6 +4,7 @@ import re
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ from markupsafe import Markup
 from lightning_rl.data.seeding import torch_threads
 from lightning_rl.envs.checks import explain
 from lightning_rl.files import write_text
-from lightning_rl.reports import sections
+from lightning_rl.reports import search, sections
 from lightning_rl.reports.attention import attention_pictures
 from lightning_rl.reports.items import Item, Picture, Table, Text
 from lightning_rl.reports.records import Setting
+from lightning_rl.runs.trials import Trials
 
 NAME_PARTS = re.compile(r"(?<=[a-z][/_.])(?=\w)")
 NOT_SHOWN = "Not shown"
@@ -41,12 +43,13 @@ def _gathered(make: Callable[[], Iterable[Item]]) -> list[Item]:
     return items
 
 
-def compose(settings: Sequence[Setting]) -> list[Section]:
+def compose(settings: Sequence[Setting], searches: Sequence[Trials] = ()) -> list[Section]:
     by_env: dict[str, list[Setting]] = {}
     for setting in settings:
         by_env.setdefault(setting.example.env, []).append(setting)
     shown = settings[:MAX_SHOWN]
     parts = [Section("Results", [sections.results_table(settings)])]
+    parts += [Section("Search", _gathered(partial(search.search_items, each)), search.NOTE) for each in searches]
     with torch_threads(1):
         for env, alike in by_env.items():
             parts += _of_one_env(alike, [one for one in alike if one in shown], f": {env}" * (len(by_env) > 1))

@@ -16,6 +16,7 @@ from lightning_rl.data.evaluation import Results
 from lightning_rl.errors import InputError
 from lightning_rl.runs.description import Config, without_nulls
 from lightning_rl.runs.folder import RunFolder
+from lightning_rl.runs.trials import FILE_NAME as TRIALS
 
 MAX_RUNS = 1_000
 QUICK_EPISODES, QUICK_LIMIT = 256, 1_000
@@ -121,6 +122,10 @@ def find_settings(directories: Sequence[str | Path], trust: bool = False, nested
             [config.parent for config in directory.glob("**/" * nested + "config.yaml")] if directory.is_dir() else []
         )
         found = [path for path in found if RunFolder(path).metrics.exists() or RunFolder(path).results.exists()]
+        # A search is shown by its own section, and by its winner's runs once there are any.
+        found = [
+            path for path in found if not (path.parent.parent / TRIALS).exists() or path.parent.name != "trials"
+        ] or found
         if not found:
             raise InputError(f"{directory} holds no run." if directory.is_dir() else f"{directory} is not a folder.")
         paths |= dict.fromkeys(

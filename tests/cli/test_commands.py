@@ -13,6 +13,7 @@ import yaml
 
 import lightning_rl
 from lightning_rl.cli.configs import shipped_configs
+from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.cli.main import main
 from lightning_rl.reports.tables import summarize
 from tests.helpers import COMMAND, QUICK_TEST, ROOT, fit, results, rows, same_weights, weights
@@ -30,7 +31,7 @@ CARTPOLE = ["--model=A2C", "--model.env=CartPole-v1", "--model.total_timesteps=6
 def test_a_piped_run_prints_plain_lines_and_a_table_and_fills_its_folder():
     run = subprocess.run([*COMMAND, "fit", *BABA, "--report=true"], capture_output=True, text=True, check=True)
     (folder,) = Path("logs/baba_internal").iterdir()
-    assert run.stderr == f"Training in {folder}\n"
+    assert run.stderr == f"Training in {folder}, on CPU\n"
     assert re.search(r"^2,048/2,048  [\d,]+ steps/s  return \S+  success \S+%  0:00:00 left$", run.stdout, re.MULTILINE)
     assert re.search(r"test/held_out/success +[\d.]+", run.stdout)
     assert not re.search("[\x1b\r]", run.stdout)
@@ -275,3 +276,11 @@ def test_a_sweeps_summary_takes_figures_that_are_whole_numbers():
     runs = [{"metrics": {"test/vocabulary": size}, "train_seconds": 1.0} for size in (4, 6)]
     saved = json.loads(json.dumps(summarize(runs)))["test/vocabulary"]
     assert (saved["min"], saved["mean"], saved["max"]) == (4, 5, 6)
+
+
+def test_null_unsets_a_nested_option_and_leaves_its_neighbours():
+    nulls = ["--model.policy.text.rewording", "null", "--model.init_args.evaluation.opponent=null"]
+    given = ExperimentCLI("fit", ["--config=story_drrn", *nulls, "--model.init_args.max_grad_norm=null"]).model
+    expected = ExperimentCLI("fit", ["--config=story_drrn"]).model.description["init_args"] | {"max_grad_norm": None}
+    expected["policy"]["init_args"]["text"]["rewording"] = None
+    assert given.description["init_args"] == expected
