@@ -21,14 +21,13 @@ from lightning_rl.agent import Agent
 from lightning_rl.commands import check_output
 from lightning_rl.data.seeding import CPU
 from lightning_rl.envs import Group
-from lightning_rl.envs.spaces import ACTION_MASK, blank_value, choice_sizes, space_tree, stack_leaf
+from lightning_rl.envs.spaces import ACTION_MASK, blank_value, choice_sizes, parts_of, space_tree, stack_leaf
 from lightning_rl.envs.text import CHOICES, is_text
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import InputError, check_count, missing_extra
 from lightning_rl.files import as_file_name, replacing, write_text
 from lightning_rl.networks import Policy
 from lightning_rl.networks.choices import NO_CHOICE
-from lightning_rl.networks.heads import parts_of
 from lightning_rl.networks.matching import MatchScorer
 from lightning_rl.networks.text import PretrainedEncoder, TextEncoder, WordEncoder
 from lightning_rl.networks.vocabulary import Vocabulary

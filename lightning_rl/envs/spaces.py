@@ -34,6 +34,12 @@ def space_tree(space: Space) -> Tree:
     return space
 
 
+def parts_of(space: Space) -> Tree:
+    if isinstance(space, spaces.Dict):
+        return {key: parts_of(part) for key, part in space.spaces.items()}
+    return tuple(map(parts_of, space.spaces)) if isinstance(space, spaces.Tuple) else space
+
+
 def is_vector_sequence(space: Space) -> bool:
     return isinstance(space, spaces.Sequence) and not is_text(space)
 

@@ -9,7 +9,7 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from lightning_rl.envs.spaces import choice_sizes
+from lightning_rl.envs.spaces import choice_sizes, parts_of
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import InputError, RunError, check_count
 from lightning_rl.networks.conventions import action_scale_of
@@ -23,11 +23,10 @@ from lightning_rl.networks.distributions import (
     forbid,
 )
 from lightning_rl.networks.noise import Noise
+from lightning_rl.networks.samples import Samples, beside, shaped, typed
 
 MAX_SURPRISE = 7.0
 """In nats. A softmax that gives a legal action less chance than this passes too little gradient to change its mind."""
-
-type Samples = np.ndarray | Tensor
 
 
 class Head(nn.Module):
@@ -111,7 +110,7 @@ class _DiscreteHead(_CategoricalHead):
 
     @override
     def for_env(self, action: Samples) -> Tree:
-        return _typed(action + int(self.space.start) if self.space.start else action, self.space)
+        return typed(action + int(self.space.start) if self.space.start else action, self.space)
 
     @override
     def from_env(self, action: np.ndarray) -> np.ndarray:
@@ -151,7 +150,7 @@ class _MultiDiscreteHead(_CategoricalHead):
 
     @override
     def for_env(self, action: Samples) -> Tree:
-        return _typed(_shaped(action, self.space) + _beside(action, self.space.start), self.space)
+        return typed(shaped(action, self.space) + beside(action, self.space.start), self.space)
 
     @override
     def from_env(self, action: np.ndarray) -> np.ndarray:
@@ -183,25 +182,11 @@ class _FactoredHead(_MultiDiscreteHead):
 
     @override
     def for_env(self, action: Samples) -> Tree:
-        return _typed((action * _beside(action, self.place_values)).sum(-1) + int(self.whole.start), self.whole)
+        return typed((action * beside(action, self.place_values)).sum(-1) + int(self.whole.start), self.whole)
 
     @override
     def from_env(self, action: np.ndarray) -> np.ndarray:
         return _indices(action, self.whole) // self.place_values % self.space.nvec
-
-
-def _beside(action: Samples, constant: np.ndarray) -> Tree:
-    return torch.tensor(constant) if isinstance(action, Tensor) else constant
-
-
-def _shaped(action: Samples, space: Space) -> Tree:
-    return action.reshape((*action.shape[:-1], *(space.shape or ())))
-
-
-def _typed(action: Samples, space: Space) -> Samples:
-    if isinstance(action, Tensor):
-        return action.to(getattr(torch, str(space.dtype)))
-    return action.astype(space.dtype, copy=False)
 
 
 def _indices(action: np.ndarray, space: spaces.Discrete | spaces.MultiDiscrete) -> np.ndarray:
@@ -227,10 +212,10 @@ class BoxHead(Head):
 
     @override
     def for_env(self, action: Samples) -> Tree:
-        values = _beside(action, self.centre) + _beside(action, self.radius) * _shaped(action, self.space)
+        values = beside(action, self.centre) + beside(action, self.radius) * shaped(action, self.space)
         if self.space.dtype.kind != "f":
             values = values.round()
-        return _typed(values.clip(_beside(action, self.space.low), _beside(action, self.space.high)), self.space)
+        return typed(values.clip(beside(action, self.space.low), beside(action, self.space.high)), self.space)
 
     @override
     def from_env(self, action: np.ndarray) -> np.ndarray:
@@ -296,7 +281,7 @@ class _JointHead(Head):
         def value(space: Space) -> Samples:
             if 0 not in (space.shape or ()):
                 return next(parts)
-            return _typed(_shaped(action[..., :0], space), space)
+            return typed(shaped(action[..., :0], space), space)
 
         return map_tree(value, self.layout)
 
@@ -314,9 +299,3 @@ class _JointHead(Head):
     def relax(self, distribution: Joint) -> tuple[Tensor, Tensor]:
         relaxed = [head.relax(part) for head, part in zip(self._heads, distribution.parts, strict=True)]
         return torch.cat([vector for vector, _ in relaxed], -1), torch.stack([excess for _, excess in relaxed]).sum(0)
-
-
-def parts_of(space: Space) -> Tree:
-    if isinstance(space, spaces.Dict):
-        return {key: parts_of(part) for key, part in space.spaces.items()}
-    return tuple(map(parts_of, space.spaces)) if isinstance(space, spaces.Tuple) else space

@@ -19,7 +19,7 @@ from lightning_rl.training.internals import allow_unused_parameters, resume_by_d
 from lightning_rl.training.optimization import GradientAveraging
 
 # Lightning 2.6 calls a part of torch that is deprecated, on every run. Users can do nothing about it.
-warnings.filterwarnings("ignore", r".*LeafSpec", FutureWarning, module="pytorch_lightning.utilities._pytree")
+warnings.filterwarnings("ignore", r".*LeafSpec", FutureWarning, module="pytorch_lightning")
 
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 STOCK_SANITY_STEPS = 2
