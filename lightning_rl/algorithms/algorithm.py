@@ -1,12 +1,11 @@
 """What every algorithm shares: policies in an environment, trained in rounds of collecting and learning."""
 
-import io
 import math
 import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property, partial, wraps
 from pathlib import Path
@@ -23,7 +22,7 @@ from torchmetrics import Metric
 
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.environments import Environments
-from lightning_rl.data.evaluation import CannotOpen, Evaluation, Evaluator, Interrupted, Results
+from lightning_rl.data.evaluation import Evaluation, Evaluator, Results
 from lightning_rl.data.rounds import Pacing
 from lightning_rl.data.seeding import (
     Purpose,
@@ -47,16 +46,16 @@ from lightning_rl.networks.observers import Observer
 from lightning_rl.options import EnvLike
 from lightning_rl.runs import saving
 from lightning_rl.runs.attach import attach_run_callbacks, check_trainer_options
-from lightning_rl.runs.checkpoint_file import KEY, Checkpoint, get_state, read_checkpoint
+from lightning_rl.runs.checkpoint_file import KEY, Checkpoint, get_state, migrated, read_checkpoint
 from lightning_rl.runs.description import Config, describe
 from lightning_rl.runs.loading import load_networks, load_policies
-from lightning_rl.runs.loop import publish
+from lightning_rl.runs.loop import log_to_row
 from lightning_rl.runs.migrations import conventions_of
-from lightning_rl.runs.overrides import changed_options
 from lightning_rl.runs.sources import ENV_ARGUMENTS
+from lightning_rl.runs.validation import validate
 from lightning_rl.training.clock import Clock
 from lightning_rl.training.losses import Losses
-from lightning_rl.training.optimization import Optimization, scheduled_groups
+from lightning_rl.training.optimization import Optimization
 from lightning_rl.training.ranks import Ranks, share_cores_with_gloo
 from lightning_rl.training.rows import Rows
 from lightning_rl.training.schedules import Schedule, Schedules, as_schedule
@@ -419,13 +418,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
         self.collector = self.make_collector(seed)
         self.side_masked = any(agents.action_mask is not None for agents in self.collector.groups.values())
         self.collector.counts_successes = self.environments.curriculum.needs_success
-        if (saved := self.resumed) is not None:
-            self._check_rate(saved)
-            self.load_rank_states(saved["ranks"])
-            same_plan = not {"compile", "total_timesteps"} & set(changed_options(saved, self.description))
-            for state in saved["ranks"][self.ranks.rank :][:1] or saved["ranks"][:1]:
-                self.optimization.load_state_dict(state["optimization"], same_plan)
-            self.resumed = None
+        saving.go_on(self.trainer, self)
         for policy in self.modules():
             if isinstance(policy, Policy):
                 policy.modal_modules()  # filling that cache in a compiled step would not trace
@@ -443,12 +436,6 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
     def _explain_plain_step(self, reason: str) -> None:
         if self.optimization.compile:  # by default it was only our idea
             self.notify(f"compile is on, but updates take the plain step: {reason}", once=True)
-
-    def _check_rate(self, saved: State) -> None:
-        if not scheduled_groups(self.trainer) and "learning_rate" in changed_options(saved, self.description):
-            raise InputError("model.learning_rate cannot change on resume: configure_optimizers has its own rates.")
-        if not self.clock.spent and scheduled_groups(self.trainer) and self.scheduled("learning_rate") == 0:
-            self.notify("learning_rate is at 0, so nothing more is learned. Set --model.learning_rate.")
 
     def pacing(self) -> Pacing:
         round_steps = self.steps_per_round * self.n_envs
@@ -501,20 +488,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             raise RuntimeError("the loss calls self.log")
         if self.optimization.context is None:
             return super().log(name, value, prog_bar, logger, **options)
-        if isinstance(value, Tensor) and value.numel() != 1:
-            raise ValueError(f"self.log({name!r}, ...) takes one number, not a tensor of shape {tuple(value.shape)}.")
-        rows, given = self.rows, value.item() if isinstance(value, Tensor) else value
-        rows.in_progress_bar.update([name] * prog_bar)
-        rows.unwritten.update([name] * (logger is False))
-        values = rows.validation if self.trainer.validating or self.trainer.sanity_checking else rows.training
-        values.add(name, given, options.get("reduce_fx", "mean"), options.get("batch_size") or 1)
-        if rows.new is not None:  # from a hook at the end of the epoch, when its row is already made
-            late = values.take(self.ranks.gather if options.get("sync_dist") else lambda own: [own])
-            rows.new |= late
-            publish(self.trainer, self, late)
-        elif not isinstance(given, Metric):
-            self.trainer.callback_metrics[name] = torch.tensor(float(given))
-        return None
+        return log_to_row(self.trainer, self, name, value, prog_bar, logger, options)
 
     # Evaluating. Copies end their episodes at different times, so the first batch plays those of all batches.
 
@@ -533,18 +507,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
             return
         batches = self.trainer.num_sanity_val_batches if self.trainer.sanity_checking else self.trainer.num_val_batches
         evaluator = self.evaluator(batches[0] / len(self.val_dataloader()))
-        evaluator.interrupted = lambda: fitting and self.stop_requested
-        lengths = self.collector.episodes.means() if fitting else {}
-        usual_length = lengths.get("length", self.rows.latest.get("train/length", 0))
-        with suppress(Interrupted):
-            try:
-                scores = evaluator.validate(usual_length)
-            except CannotOpen:
-                if not fitting:
-                    raise
-                with self.environments.lending(self.collector, self.on_new_episodes):
-                    scores = evaluator.validate(usual_length)
-            self.log_dict(scores, batch_size=1)
+        self.log_dict(validate(self, evaluator, fitting), batch_size=1)
 
     @override
     def test_step(self, batch: int, batch_idx: int = 0) -> None:
@@ -607,11 +570,7 @@ class Algorithm[PolicyT: Policy, Experience, Minibatch](LightningModule, ABC):
     @override
     def load_from_checkpoint(cls, checkpoint_path: str | Path | IO, *args: Any, **kwargs: Any) -> Self:
         """As Lightning's, after bringing the class paths of an earlier release up to date."""
-        checkpoint, migrated = torch.load(checkpoint_path, "cpu", weights_only=True), io.BytesIO()
-        get_state(checkpoint)
-        torch.save(checkpoint, migrated)
-        migrated.seek(0)
-        return super().load_from_checkpoint(migrated, *args, **kwargs)
+        return super().load_from_checkpoint(migrated(checkpoint_path), *args, **kwargs)
 
     @cached_property
     def description(self) -> Config:

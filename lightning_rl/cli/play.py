@@ -45,7 +45,8 @@ def run(args: list[str]) -> int:
             side = sides[check_choice("--side", given.side or next(iter(sides)), sides)]
         elif given.side is not None:
             raise InputError("--side is for turn-based games.")
-        if not isinstance(env.action_space(side) if turns else getattr(env, "action_space", None), spaces.Discrete):
+        actions = getattr(env, "action_space", None)
+        if not isinstance(actions(side) if turns and callable(actions) else actions, spaces.Discrete):
             raise InputError(f"{recipe.name} cannot be played: that takes Discrete actions, and one agent or turns.")
         as_text = {"render_mode": "ansi"} if "ansi" in env.metadata.get("render_modes", ()) else {}
     with closing(recipe.make_one(**as_text)) as env, controls_for(env) as controls, suppress(EOFError):

@@ -1,24 +1,33 @@
 """From the name of an environment, as a config gives it, to a batch of it."""
 
-import inspect
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib import import_module, metadata
 from typing import TYPE_CHECKING, Any, cast
 
 import gymnasium
 import pettingzoo
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec
 
 from lightning_rl.envs.atari import AtariBatch, Emulator, StandardAtari, is_atari
 from lightning_rl.envs.checks import CheckedEnv, explain
 from lightning_rl.envs.gymnasium_batch import GymnasiumBatch
 from lightning_rl.envs.infos import OLD_GYM
 from lightning_rl.envs.last_step import with_last_step
+from lightning_rl.envs.lookup import (
+    GivenWrapper,
+    Simulator,
+    Source,
+    as_wrapper,
+    class_of,
+    creator_of,
+    extras,
+    find_source,
+    parameters_of,
+)
 from lightning_rl.envs.many_agents import SeparateAgents
 from lightning_rl.envs.pettingzoo_batch import PettingZooBatch
 from lightning_rl.envs.protocol import BatchedEnv
@@ -35,9 +44,6 @@ if TYPE_CHECKING:
 SIMULATORS = (gymnasium.Env, pettingzoo.ParallelEnv, pettingzoo.AECEnv)
 WRAPPERS = "env_wrappers"
 
-type Source = EnvSpec | Callable[..., Any]
-"""What makes one environment."""
-
 
 @dataclass(frozen=True)
 class EnvRecipe:
@@ -45,21 +51,21 @@ class EnvRecipe:
 
     name: str
     kwargs: dict[str, Any] = field(default_factory=dict)
-    wrappers: Sequence[Any] = ()
+    wrappers: Sequence[GivenWrapper] = ()
     n_workers: int = 0
     share_weights: bool = True
     vectorized: bool = False
     info_keywords: Sequence[str] = ()
     last_action_and_reward: bool = False
-    given: Any = field(default=None, compare=False)
+    given: Simulator | Source | None = field(default=None, compare=False)
     """An environment, or a function that makes one. `name` is then only for messages."""
     statistics: Statistics = field(default_factory=list, compare=False)
     """What the wrappers' running statistics start from."""
     evaluating: bool = False
     """Freeze those statistics, and play whole games."""
 
-    def with_kwargs(self, changes: dict[str, Any]) -> EnvRecipe:
-        return replace(self, kwargs=self.kwargs | changes)
+    def with_kwargs(self, changes: Mapping[str, object]) -> EnvRecipe:
+        return replace(self, kwargs=self.kwargs | dict(changes))
 
     def probe(self) -> CheckedEnv:
         """One copy in this process, to read the spaces from."""
@@ -72,7 +78,7 @@ class EnvRecipe:
                 SubprocessBatch(make, n_envs, self.n_workers) if self.n_workers else make(n_envs), self.name
             )
 
-    def make_one(self, **more: Any) -> Any:
+    def make_one(self, **more: object) -> Simulator:
         """A plain Gymnasium or PettingZoo environment, to watch or to play."""
         with self._source() as source:
             if isinstance(source, type) and issubclass(source, BatchedEnv):
@@ -83,30 +89,30 @@ class EnvRecipe:
     def _source(self) -> Iterator[Source]:
         source = None
         try:
-            yield (source := _find(self.name) if self.given is None else _maker(self.given))
+            yield (source := find_source(self.name) if self.given is None else _maker(self.given))
         except Exception as error:
             reason = explain(error)
             unexpected = re.search(r"unexpected keyword argument '(\w+)'", reason)
-            if unexpected and unexpected[1] in self.kwargs:
-                reason = f"env_kwargs has no {unexpected[1]!r}.{suggestion(unexpected[1], _parameters(source))}"
-            if isinstance(error, ModuleNotFoundError) and (extra := str(error.name).replace("_", "-")) in _extras():
+            if source and unexpected and unexpected[1] in self.kwargs:
+                reason = f"env_kwargs has no {unexpected[1]!r}.{suggestion(unexpected[1], parameters_of(source))}"
+            if isinstance(error, ModuleNotFoundError) and (extra := str(error.name).replace("_", "-")) in extras():
                 reason = str(missing_extra(extra))
             raise InputError(f"Cannot make the environment {self.name}: {reason}") from error
 
     def _make_here(self, source: Source, n_envs: int) -> BatchedEnv:
         wrapped_by = WRAPPERS if self.wrappers else "last_action_and_reward" * self.last_action_and_reward
         if self.vectorized and is_atari(source):
-            if self.last_action_and_reward or list(map(_class_of, self.wrappers)) != [StandardAtari]:
+            if self.last_action_and_reward or list(map(class_of, self.wrappers)) != [StandardAtari]:
                 raise InputError("ale-py's vector environment takes no wrapper but StandardAtari.")
             with closing(self._simulator(source)) as one:
-                return AtariBatch(one, n_envs, source.kwargs | self.kwargs, self.info_keywords)
+                return AtariBatch(cast(StandardAtari, one), n_envs, source.kwargs | self.kwargs, self.info_keywords)
         if self.vectorized:
             if not getattr(source, "vector_entry_point", None) or wrapped_by:
                 raise InputError(f"vectorized needs an id with a vector_entry_point, and no {wrapped_by or WRAPPERS}.")
             return VectorBatch(
                 gymnasium.make_vec(self.name, n_envs, "vector_entry_point", **self.kwargs), self.info_keywords
             )
-        creator, defaults = _creator(source), getattr(source, "kwargs", {})
+        creator, defaults = creator_of(source), getattr(source, "kwargs", {})
         parallel = isinstance(creator, type) and issubclass(creator, pettingzoo.ParallelEnv)
         time_limit = self.kwargs.get("max_episode_steps", getattr(source, "max_episode_steps", None))
         has_batch = hasattr(creator, "batch_class") and (parallel or isinstance(source, EnvSpec))
@@ -126,8 +132,8 @@ class EnvRecipe:
         # A bare batch has chosen its own groups. A PettingZoo face gets what its separate copies would.
         return SeparateAgents(batch) if parallel and not self.share_weights else batch
 
-    def _simulator(self, source: Source, **more: Any) -> Any:
-        if is_atari(source) and StandardAtari in map(_class_of, self.wrappers):
+    def _simulator(self, source: Source, **more: object) -> Simulator:
+        if is_atari(source) and StandardAtari in map(class_of, self.wrappers):
             source = replace(source, kwargs=source.kwargs | {"frameskip": 1, "obs_type": "grayscale"})
         if registered := isinstance(source, EnvSpec):
             source = partial(gymnasium.make, source, disable_env_checker=True)  # `CheckedEnv` checks every step
@@ -147,7 +153,7 @@ class EnvRecipe:
         n_own = len(layers_of(simulator)) * registered
         if self.wrappers and isinstance(simulator, pettingzoo.ParallelEnv):
             simulator = ParallelScorekeeper(simulator)
-        for wrapper in map(_wrapper, self.wrappers):
+        for wrapper in map(as_wrapper, self.wrappers):
             simulator = wrapper(simulator)
         if not isinstance(simulator, SIMULATORS):
             raise InputError(f"its wrappers give a {type(simulator).__name__}, which is no environment.")
@@ -156,7 +162,7 @@ class EnvRecipe:
         self._set_wrappers(simulator)
         return with_last_step(simulator) if self.last_action_and_reward else simulator
 
-    def _set_wrappers(self, simulator: Any) -> None:
+    def _set_wrappers(self, simulator: Simulator) -> None:
         statistics = WrapperStatistics(simulator)
         if self.statistics and len(self.statistics) == len(statistics.estimates):
             statistics.set(self.statistics)
@@ -189,64 +195,5 @@ def recipe_for(env: object, **options: Any) -> EnvRecipe:
     return EnvRecipe(getattr(getattr(env, "spec", None), "id", type(env.unwrapped).__name__), given=own, **options)
 
 
-def _maker(given: Any) -> Source:
+def _maker(given: Simulator | Source) -> Source:
     return partial(deepcopy, given) if isinstance(given, SIMULATORS) else given
-
-
-def _extras() -> list[str]:
-    """Each is named after the module that it brings."""
-    installed = metadata.distributions(name="lightning-rl")
-    return [extra for package in installed for extra in package.metadata.get_all("Provides-Extra", [])]
-
-
-def _find(name: str) -> Source:
-    """Look up a Gymnasium or PettingZoo id, with an optional `module:` that registers it, or an import path."""
-    module, _, env_id = name.rpartition(":")
-    module = module or "ale_py" * env_id.startswith("ALE/")
-    registrar = import_module(module) if module else None
-    if env_id in gymnasium.registry:
-        return gymnasium.registry[env_id]
-    if env_id in pettingzoo.parallel_registry:
-        return partial(pettingzoo.make, "parallel", pettingzoo.parallel_registry[env_id])
-    if env_id in pettingzoo.aec_registry:
-        return partial(pettingzoo.make, "aec", pettingzoo.aec_registry[env_id])
-    if hasattr(registrar, env_id) or re.fullmatch(r"\w+(\.\w+)+", name):
-        found = _import(name)
-        return getattr(found, "parallel_env", None) or found.env if inspect.ismodule(found) else found
-    known = [*gymnasium.registry, *pettingzoo.aec_registry, *pettingzoo.parallel_registry]
-    in_a_namespace = [other for other in known if other.endswith(f"/{env_id}")]
-    hint = suggestion(in_a_namespace[0] if in_a_namespace else env_id, known)
-    raise InputError("no such id is registered." + (hint or f" If a module registers it, write my_module:{env_id}."))
-
-
-def _import(path: str) -> Any:
-    """A module or one of its attributes. Unlike `pkgutil.resolve_name`, this shows why an import failed."""
-    module, _, name = path.replace(":", ".").rpartition(".")
-    return getattr(__import__(module or name, fromlist=[name]), name)
-
-
-def _creator(source: Source) -> Any:
-    if not isinstance(source, EnvSpec):
-        return source
-    return load_env_creator(source.entry_point) if isinstance(source.entry_point, str) else source.entry_point
-
-
-def _parameters(source: Any) -> list[str]:
-    creator = _creator(source)
-    names = inspect.signature(getattr(creator, "batch_class", creator)).parameters
-    return [name for name in names if name not in ("n_envs", "args", "kwargs")]
-
-
-def _wrapper(given: Any) -> Callable[[Any], Any]:
-    """A wrapper, from itself, from its import path, or from a `class_path` with `init_args`."""
-    if isinstance(given, str):
-        return _import(given)
-    if not isinstance(given, dict):
-        return given
-    if "class_path" not in given or given.keys() - {"class_path", "init_args"}:
-        raise InputError(f"an entry of env_wrappers takes class_path and init_args, not {', '.join(given)}.")
-    return partial(_import(given["class_path"]), **given.get("init_args", {}))
-
-
-def _class_of(given: object) -> object:
-    return getattr(wrapper := _wrapper(given), "func", wrapper)

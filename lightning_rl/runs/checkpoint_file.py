@@ -1,7 +1,8 @@
 """Checkpoint files: Lightning's dictionary, with this library's state under one key. They hold data, never code."""
 
+import io
 from pathlib import Path
-from typing import Any, override
+from typing import IO, Any, override
 
 import numpy as np
 import torch
@@ -75,7 +76,16 @@ def read_checkpoint(path: str | Path, lazily: bool = False) -> Checkpoint:
         raise InputError(f"{path} is cut short, damaged, or not a checkpoint of lightning_rl.") from error
 
 
-def load_fitting(module: torch.nn.Module, weights: dict[str, Any], whose: str) -> None:
+def migrated(source: str | Path | IO[bytes]) -> io.BytesIO:
+    """The checkpoint in today's format, as a file."""
+    checkpoint, file = torch.load(source, "cpu", weights_only=True), io.BytesIO()
+    get_state(checkpoint)
+    torch.save(checkpoint, file)
+    file.seek(0)
+    return file
+
+
+def load_fitting(module: torch.nn.Module, weights: dict[str, torch.Tensor], whose: str) -> None:
     try:
         module.load_state_dict(weights)
     except RuntimeError as error:
@@ -87,10 +97,12 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning's own save can leave half a file in place of a good one."""
 
     @override
-    def save_checkpoint(self, checkpoint: Checkpoint, path: Any, storage_options: Any = None) -> None:
+    def save_checkpoint(self, checkpoint: Checkpoint, path: str | Path, storage_options: object = None) -> None:
         with replacing(Path(path)) as file:
             torch.save(checkpoint, file)
 
     @override
-    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> Checkpoint:
+    def load_checkpoint(
+        self, path: str | Path, map_location: object = None, weights_only: bool | None = None
+    ) -> Checkpoint:
         return read_checkpoint(path)

@@ -36,7 +36,7 @@ def normalized(parser: ArgumentParser, config: Config) -> Config:
     return yaml.safe_load(parser.dump(parser.parse_object(deepcopy(config)), skip_unset=False))
 
 
-def describe(cls: type, given: dict[str, Any]) -> Config:
+def describe(cls: type, given: Mapping[str, object]) -> Config:
     # A subclass may fix some arguments of its base. They are among those given, but it would not take them back.
     accepted = ArgumentParser().add_class_arguments(cls, fail_untyped=False)
     accepted_names = {name.partition(".")[0] for name in accepted}
@@ -76,13 +76,13 @@ def without_nulls(config: Any) -> Any:
     return {key: without_nulls(value) for key, value in config.items() if value is not None}
 
 
-def unsaved_parts(description: Any) -> list[str]:
+def unsaved_parts(description: object) -> list[str]:
     if isinstance(description, dict):
         return [description[UNSAVED]] if UNSAVED in description else unsaved_parts(list(description.values()))
     return [part for item in description for part in unsaved_parts(item)] if isinstance(description, list) else []
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, np.ndarray | np.generic):
@@ -106,7 +106,7 @@ def _plain(value: Any) -> Any:
     return _import_path(value) or {UNSAVED: getattr(value, "__qualname__", type(value).__qualname__)}
 
 
-def _import_path(value: Any) -> str | None:
+def _import_path(value: object) -> str | None:
     """The shortest path, which is the public one and so outlives a move between files."""
     name, parts = getattr(value, "__qualname__", ""), str(getattr(value, "__module__", "")).split(".")
     modules = (".".join(parts[:length]) for length in range(1, len(parts) + 1))

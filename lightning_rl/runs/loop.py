@@ -13,12 +13,14 @@ from typing import cast, override
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from threadpoolctl import threadpool_limits
-from torch import nn
+from torch import Tensor, nn
+from torchmetrics import Metric
 
 from lightning_rl.data.averages import Averages
 from lightning_rl.data.seeding import torch_threads
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.runs.checkpoint_file import Checkpoint
+from lightning_rl.runs.description import Config
 from lightning_rl.runs.run import Run
 from lightning_rl.runs.saving import restore_run, save_run
 from lightning_rl.training.internals import act_at_epoch_end, set_logger_step
@@ -188,6 +190,31 @@ def publish(trainer: Trainer, run: Run, values: Row) -> None:
         monitor = getattr(callback, "monitor", None) or "env_steps"
         awaited = monitor in (*rows.latest, "train/return", "train/success") or not trainer.global_step
         act_at_epoch_end(callback, rows.new is not None and (monitor in rows.new or not awaited))
+
+
+def log_to_row(
+    trainer: Trainer,
+    run: Run,
+    name: str,
+    value: float | Tensor | Metric,
+    prog_bar: bool,
+    logger: bool | None,
+    options: Config,
+) -> None:
+    """`self.log` during a fit."""
+    if isinstance(value, Tensor) and value.numel() != 1:
+        raise ValueError(f"self.log({name!r}, ...) takes one number, not a tensor of shape {tuple(value.shape)}.")
+    rows, given = run.rows, value.item() if isinstance(value, Tensor) else value
+    rows.in_progress_bar.update([name] * prog_bar)
+    rows.unwritten.update([name] * (logger is False))
+    values = rows.validation if trainer.validating or trainer.sanity_checking else rows.training
+    values.add(name, given, options.get("reduce_fx", "mean"), options.get("batch_size") or 1)
+    if rows.new is not None:  # from a hook at the end of the epoch, when its row is already made
+        late = values.take(run.ranks.gather if options.get("sync_dist") else lambda own: [own])
+        rows.new |= late
+        publish(trainer, run, late)
+    elif not isinstance(given, Metric):
+        trainer.callback_metrics[name] = torch.tensor(float(given))
 
 
 def _at_max_steps(trainer: Trainer) -> bool:

@@ -3,7 +3,7 @@
 from copy import deepcopy
 from dataclasses import asdict
 
-from pytorch_lightning import LightningModule
+from pytorch_lightning import LightningModule, Trainer
 
 from lightning_rl.data.averages import Averages
 from lightning_rl.data.seeding import (
@@ -13,13 +13,15 @@ from lightning_rl.data.seeding import (
 from lightning_rl.envs.input_files import changed_file
 from lightning_rl.envs.protocol import CannotRestore, State
 from lightning_rl.envs.text import ids_in, remember, text_id, texts_of
+from lightning_rl.errors import InputError
 from lightning_rl.networks.vocabulary import words_in
 from lightning_rl.runs import slurm
 from lightning_rl.runs.checkpoint_file import Checkpoint, get_state, put_state
 from lightning_rl.runs.migrations import conventions_of
-from lightning_rl.runs.overrides import check_files, check_overrides
+from lightning_rl.runs.overrides import changed_options, check_files, check_overrides
 from lightning_rl.runs.run import Run
 from lightning_rl.training.clock import Clock
+from lightning_rl.training.optimization import scheduled_groups
 from lightning_rl.training.rows import LoggedValues
 
 
@@ -105,3 +107,18 @@ def restore_run(run: Run, checkpoint: Checkpoint) -> None:
     run.clock.change_budget(budget)
     run.seed, run.rows.latest = saved["config"]["seed_everything"], saved["latest"]
     run.prepare_to_act(testing=True)
+
+
+def go_on(trainer: Trainer, run: Run) -> None:
+    """What a resumed run takes back only once it has its device, its optimisers and its environments."""
+    if (saved := run.resumed) is None:
+        return
+    changed = set(changed_options(saved, run.description))
+    if not scheduled_groups(trainer) and "learning_rate" in changed:
+        raise InputError("model.learning_rate cannot change on resume: configure_optimizers has its own rates.")
+    if not run.clock.spent and scheduled_groups(trainer) and run.schedules.value("learning_rate") == 0:
+        run.notify("learning_rate is at 0, so nothing more is learned. Set --model.learning_rate.")
+    run.load_rank_states(saved["ranks"])
+    for state in saved["ranks"][run.ranks.rank :][:1] or saved["ranks"][:1]:
+        run.optimization.load_state_dict(state["optimization"], not {"compile", "total_timesteps"} & changed)
+    run.resumed = None
