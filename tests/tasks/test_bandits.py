@@ -3,13 +3,16 @@ from functools import partial
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium.utils.env_checker import check_env
 
 import lightning_rl
 from lightning_rl.errors import InputError
+from lightning_rl.networks import Memory
 from lightning_rl.tasks.bandits.baselines import gittins, gittins_indices, thompson, ucb1, win_stay_lose_shift
 from lightning_rl.tasks.bandits.kinds import KINDS, Cups, make_bandit
 from lightning_rl.tasks.bandits.optima import independent_optimum
+from lightning_rl.tasks.bandits.tallies import TallyMemory
 from tests.helpers import fit, results
 
 
@@ -103,3 +106,16 @@ def test_gittins_indices_by_hand():
     first, last = gittins_indices(2)
     assert first[0, 0] == pytest.approx(5 / 9, abs=1e-4)
     assert last.ravel()[:3] == pytest.approx([1 / 2, 1 / 3, 2 / 3], abs=1e-4)
+
+
+def test_tallies_count_each_arm_s_events_alike_in_steps_and_in_parallel():
+    memory, rng = TallyMemory(arms=2, size=4), np.random.default_rng(0)
+    lost, won = torch.tensor([[0.0, 1, 0]]), torch.tensor([[1.0, 0, 1]])
+    state = torch.zeros(1, 6)
+    for inputs in (won, lost, won):
+        _, state = memory.step(inputs, state)
+    assert state.tolist() == [[2, 0, 1, 0, 1, 2]]
+
+    inputs, start = torch.stack([lost, won])[rng.integers(2, size=(12, 5))][:, :, 0], torch.rand(12, 5) < 0.2
+    state = state.expand(5, -1)
+    torch.testing.assert_close(memory.unroll(inputs, state, start), Memory.unroll(memory, inputs, state, start))

@@ -16,6 +16,18 @@ from lightning_rl.networks.layers import mlp
 from lightning_rl.networks.memory import RecurrentKind, RecurrentMemory
 
 
+def arms_of(observation_space: Space, action_space: Space) -> int:
+    if not isinstance(action_space, spaces.Discrete) or observation_space.shape != (action_space.n + 1,):
+        raise InputError(f"A policy for each arm needs the last action and reward, not {observation_space}.")
+    return int(action_space.n)
+
+
+def outcomes(observation: Tensor) -> Tensor:
+    """[..., arm, 2]: whether the arm has just won, and whether it has just lost."""
+    pulled, reward = observation[..., :-1], observation[..., -1:]
+    return torch.stack([pulled * reward, pulled * (1 - reward)], dim=-1)
+
+
 class PerArmActorCritic(ActorCritic):
     """Reads observations that are the last action, one-hot, and the last reward.
 
@@ -33,10 +45,9 @@ class PerArmActorCritic(ActorCritic):
         memory_size: int = 16,
         width: int = 32,
     ) -> None:
-        if not isinstance(action_space, spaces.Discrete) or observation_space.shape != (action_space.n + 1,):
-            raise InputError(f"PerArmActorCritic needs the last action and reward, not {observation_space}.")
+        arms = arms_of(observation_space, action_space)
         super().__init__(observation_space, action_space, normalize_observations=False)
-        self.memory = PerArmMemory(memory, int(action_space.n), memory_size)
+        self.memory = PerArmMemory(memory, arms, memory_size)
         self.actor = PerArm(memory_size, mlp(memory_size, [width], 1, "silu", out_gain=0.01))
         self.critic = Pooled(memory_size, width)
 
@@ -51,8 +62,7 @@ class PerArmMemory(RecurrentMemory):
 
     @override
     def run(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        pulled, reward = inputs[..., :-1], inputs[..., -1:]
-        per_arm = torch.stack([pulled * reward, pulled * (1 - reward)], dim=-1).flatten(1, 2)
+        per_arm = outcomes(inputs).flatten(1, 2)
         outputs, next_state = super().run(per_arm, state.reshape(state.shape[0] * self.arms, -1))
         return outputs.reshape(*inputs.shape[:2], -1), next_state.reshape(state.shape)
 
