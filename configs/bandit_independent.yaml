@@ -8,10 +8,10 @@ model:
   init_args:
     env: lightning_rl/Bandit-v0
     env_kwargs: {kind: independent, arms: 5, pulls: 100}
-    total_timesteps: 3.84e+7
+    total_timesteps: 7.68e+7
     n_envs: 1024
     n_steps: 100
-    batch_size: 6400
+    batch_size: 12800
     n_epochs: 1
     chunk_length: 100
     learning_rate: {start: 1.0e-2, end: 1.0e-4}

@@ -16,8 +16,8 @@ model:
     chunk_length: 100
     learning_rate: {start: 5.0e-3, end: 1.0e-4}
     gamma: 0.99
-    gae_lambda: 0.3
-    ent_coef: {start: 0.05, end: 0.001}
+    gae_lambda: 0.7
+    ent_coef: {start: 0.02, end: 0.001}
     policy:
       init_args: {memory: gru, memory_size: 64, activation: relu, net_arch: [64]}
     evaluation: {episodes: 200000, validation_episodes: 4096}

@@ -14,6 +14,7 @@ from lightning_rl.networks.memory import Memory, episode_ages
 from lightning_rl.tasks.bandits.network import PerArm, Pooled, arms_of, outcomes
 
 N_EVENTS = 3
+N_SUBSETS = 2**N_EVENTS - 1
 
 
 class TallyMemory(Memory):
@@ -22,7 +23,10 @@ class TallyMemory(Memory):
     def __init__(self, arms: int, size: int) -> None:
         super().__init__(arms + 1, arms * size)
         self.state_size = arms * N_EVENTS
-        self.log_weights = nn.Parameter(2 * torch.randn(N_EVENTS, size) - 2)
+        # They start as each subset of the counts, at falling scales. Random ones can leave a count with no clean sum.
+        scale, subset = torch.arange(size) // N_SUBSETS, torch.arange(size) % N_SUBSETS + 1
+        left_out = (subset >> torch.arange(N_EVENTS)[:, None]) % 2 == 0
+        self.log_weights = nn.Parameter(-2.0 * scale - 7.0 * left_out)
 
     @override
     def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
@@ -53,7 +57,7 @@ class TallyActorCritic(ActorCritic):
         width: The hidden width of the actor and the critic.
     """
 
-    def __init__(self, observation_space: Space, action_space: Space, memory_size: int = 16, width: int = 32) -> None:
+    def __init__(self, observation_space: Space, action_space: Space, memory_size: int = 21, width: int = 32) -> None:
         arms = arms_of(observation_space, action_space)
         super().__init__(observation_space, action_space, normalize_observations=False)
         self.memory = TallyMemory(arms, check_count("memory_size", memory_size))
