@@ -1,6 +1,8 @@
 """The tables of the particle world."""
 
-from reproduce.plan import ROWS
+import numpy as np
+
+from reproduce.plan import ABLATIONS, ROWS
 from reproduce.results import Runs, table
 
 PUBLISHED_ROWS = {
@@ -34,6 +36,11 @@ def particles_unaided(runs: Runs) -> str:
         ("4 agents", "particles_unaided_4", "-9.1 / -0.08 / 12.6"),
     ]
     return _scores(runs, entries)
+
+
+def particle_ablations(runs: Runs) -> str:
+    rows = [[title, triple(runs, name)] for name, (title, _) in ABLATIONS.items()]
+    return table(["`particles_unaided`, seed 0", "Return / end reward / symbols"], rows)
 
 
 def particle_models(runs: Runs) -> str:
@@ -88,8 +95,24 @@ def addresses(runs: Runs) -> str:
 def iterated(runs: Runs) -> str:
     figures = {"all/return": "Return, all kinds", "train/return": "Return, its own four"}
     figures |= {"held_out/return": "Return, the other two", "topographic_similarity": "Topographic similarity"}
+    curves = {title: runs.curves("particles_iterated", f"generations/{figure}") for figure, title in figures.items()}
+    return _generations([_by_generation(*each) for each in curves.items()])
+
+
+def iterated_25(runs: Runs) -> str:
+    figures = {"train/return": "Return, trained kinds", "held_out/return": "Return, unseen kinds"}
+    figures |= {"topographic_similarity": "Topographic similarity"}
     rows = []
     for figure, title in figures.items():
-        curves = runs.curves("particles_iterated", f"generations/{figure}")
-        rows.append([title, *(f"{x:.2f}" for x in curves.mean(0)), ", ".join(f"{x:.2f}" for x in curves[:, -1])])
+        for arm, name in {"iterated": "particles_iterated_25", "control": "particles_iterated_25_control"}.items():
+            curves = runs.curves(name, f"generations/{figure}")
+            rows.append(_by_generation(f"{title}, {arm}", curves))
+    return _generations(rows)
+
+
+def _by_generation(title: str, curves: np.ndarray) -> list[str]:
+    return [title, *(f"{x:.2f}" for x in curves.mean(0)), ", ".join(f"{x:.2f}" for x in curves[:, -1])]
+
+
+def _generations(rows: list[list[str]]) -> str:
     return table(["Generation", *map(str, range(1, len(rows[0]) - 1)), "The last, by seed"], rows)

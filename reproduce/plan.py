@@ -25,6 +25,11 @@ CONTINUOUS = ("pendulum_sac", "pendulum_td3")
 HOME = ("home_tabular", "home_linear", "home_linear_pairs", "home_dqn")
 CUPS = (1.0, 0.9, 0.75)
 ROWS = ("particles_maddpg", "particles_ppo", "particles_gru", "particles_future", "particles_attention")
+ABLATIONS = {
+    "particles_no_signalling": ("No signalling loss", "--model.loss_weights.signalling=0"),
+    "particles_no_pointer": ("No attention to landmarks", "--model.policy.pointer=false"),
+    "particles_low_entropy": ("A constant entropy bonus of 0.01", "--model.ent_coef=0.01"),
+}
 MPE = ("mpe_reference", "mpe_speaker_listener", "mpe_spread")
 BABYAI = ("babyai_goto_local", "babyai_pickup_loc")
 WITH_MEMORY = ("popgym_repeat_previous", "cartpole_memory_dqn")
@@ -61,7 +66,12 @@ PLAN: dict[str, Sweep | Retest] = {
     **_plain(3, "bandit_independent", "bandit_dependent", "bandit_informative", "bandit_two_step"),
     **_plain(3, "particles_two_symbols", "particles_vocabulary", "particles_iterated", "particles_unaided"),
     **_plain(2, *ROWS),
-    **_plain(1, "particles_addressed"),
+    **_plain(1, "particles_addressed", "bandit_plain_gru"),
+    **_plain(5, "particles_iterated_25"),
+    "particles_iterated_25_control": Sweep(
+        "particles_iterated_25", 5, "--model.replace=false --model.imitation_steps=0"
+    ),
+    **{name: Sweep("particles_unaided", 1, option) for name, (_, option) in ABLATIONS.items()},
     **_plain(5, "particles_best"),
     **_plain(3, *BABYAI, *WITH_MEMORY),
     **_plain(1, *(f"twx_{game}{way}" for game in EXPRESS for way in ("", "_bc"))),

@@ -81,7 +81,7 @@ def bandits(runs: Runs) -> str:
         return [title, runs.seeds(name), f"{known['episodes']:,}", runs.with_worst(name, figure, digits), *baselines]
 
     rows = [row(f"`bandit_cups`, p = {p}, reward a step", f"bandit_cups_{p}", "reward_per_step", 4) for p in CUPS]
-    kinds = ("independent", "dependent", "informative", "two_step")
+    kinds = ("dependent", "informative", "two_step")
     rows += [row(f"`bandit_{kind}`, return", f"bandit_{kind}", "return", 2) for kind in kinds]
     header = [
         "Config",
@@ -94,6 +94,18 @@ def bandits(runs: Runs) -> str:
         "Win-stay, lose-shift",
     ]
     return table(header, rows, 2)
+
+
+def five_arms(runs: Runs) -> str:
+    known = runs.of("bandit_independent")[0]["metrics"]
+    agents = {"`bandit_independent`": "bandit_independent", "`bandit_plain_gru`": "bandit_plain_gru"}
+    rows = [
+        [title, runs.seeds(name), runs.steps(name), ", ".join(f"{x:.2f}" for x in runs.values(name, "return"))]
+        for title, name in agents.items()
+    ]
+    players = {"gittins": "Finite-horizon Gittins index", "thompson": "Thompson sampling", "ucb1": "UCB1"}
+    rows += [[title, "", "", f"{known[f'test/baseline/{name}/return']:.2f}"] for name, title in players.items()]
+    return table(["Player", "Seeds", "Steps", "Return"], rows, 2)
 
 
 def two_step(runs: Runs) -> str:
@@ -257,7 +269,8 @@ def headline(runs: Runs) -> str:
         [
             "[Five-armed bandit](docs/bandits.md), 100 pulls",
             "78.7 (RL²), 78.3 (Gittins)",
-            runs.mean("bandit_independent", "return", 1),
+            f"{runs.mean('bandit_independent', 'return', 1)} with a memory of tallies, "
+            f"{runs.mean('bandit_plain_gru', 'return', 1)} with a plain GRU",
         ],
         [
             "[Home World](docs/text.md#home-world), DQN",
@@ -309,7 +322,7 @@ TABLES: dict[str, Callable[[Runs], str]] = {
             spoken.particles_unaided,
         ),
         *(spoken.particle_models, spoken.particles_aided, spoken.language, spoken.rhythm, spoken.addresses),
-        spoken.iterated,
+        *(spoken.iterated, spoken.iterated_25, spoken.particle_ablations, five_arms),
         *(babyai, express, memories, memory_results),
     )
 }
