@@ -94,7 +94,7 @@ def test_a_policy_class_keeps_its_own_defaults_and_options_beat_files(capsys):
         main(["fit", "--seed_everything=7", "--config=bandit_independent", "--print_config"])
     config = yaml.safe_load(capsys.readouterr().out)
     assert config["seed_everything"] == 7
-    assert config["model"]["init_args"]["policy"]["init_args"]["memory_size"] == 16
+    assert config["model"]["init_args"]["policy"]["init_args"]["memory_size"] == 21
 
 
 def test_interpolation_sees_overrides(capsys):
