@@ -147,7 +147,8 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
 
     @override
     def train_dataloader(self) -> RolloutDataset:
-        return RolloutDataset(self.collector, self.pacing())
+        own_learn = type(self).learn is not OnPolicyAlgorithm.learn  # which may change the policy or the rollout first
+        return RolloutDataset(self.collector, self.pacing(), keeps_features=not (self._one_pass or own_learn))
 
     @override
     @only_in_fit
@@ -157,6 +158,8 @@ class OnPolicyAlgorithm(Algorithm[ActorCritic, dict[str, Batch], RolloutMinibatc
             seen = self._with_joint_observations(experience)
             estimate = self._values_at_time_limits if self._one_pass else self.targets
             estimates = {name: estimate(name, batch) for name, batch in seen.items()}
+        for policy in self.policies.values():
+            policy.acted.forget()
         with self.hand_over.holding(self.policies.values(), self.clock.env_steps):
             if self._one_pass:
                 self.update({name: (batch, estimates[name]) for name, batch in seen.items()})

@@ -44,6 +44,7 @@ class Collector:
         successes: With `counts_successes`, how many episodes have said whether they succeeded, and how many have.
         n_silent: How many in a row have not said.
         keeps_states: Whether steps also hold the environment's states.
+        reordered: The groups whose steps the last `collect` has moved, to give them rewards that came late.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Collector:
         self._credit = {name: TurnCredit() if env.turn_based else LateCredit() for name in policies}
         self._alone = sum(len(group.agents) for group in env.groups.values()) == 1
         self._done: list[np.ndarray] = []
+        self.reordered: set[str] = set()
         self.counts_successes, self.successes, self.n_silent = False, np.zeros(2), 0
         self._states: dict[str, np.ndarray] | None = None
         self.restart()
@@ -92,7 +94,9 @@ class Collector:
         if self._alone:
             return batches
         done = np.array(self._done)
-        return {name: self._credit[name].settle(batches[name], done, self.groups[name].active) for name in batches}
+        settled = {name: self._credit[name].settle(batches[name], done, self.groups[name].active) for name in batches}
+        self.reordered = {name for name in batches if settled[name] is not batches[name]}
+        return settled
 
     def step(self, deterministic: bool = False) -> dict[str, Batch]:
         """Act once, inside `acting`. Returns each group's step as arrays without a time axis."""

@@ -15,12 +15,31 @@ from lightning_rl.networks import Batch
 
 
 class RolloutDataset(RoundDataset[dict[str, Batch]]):
-    """A round is one rollout for each group of agents, on the training device."""
+    """A round is one rollout for each group of agents, on the training device.
+
+    Args:
+        keeps_features: Whether each policy's `acted` then holds its features of the rollout.
+    """
+
+    def __init__(self, collector: Collector, pacing: Pacing, keeps_features: bool = False) -> None:
+        super().__init__(collector, pacing)
+        self.keeps_features = keeps_features
 
     @override
     def collect_round(self) -> dict[str, Batch]:
-        rollouts, device = self.collector.collect(self.pacing.steps_per_round), self.collector.device
-        return to_device({name: with_host_start(batch, device) for name, batch in rollouts.items()}, device)
+        collector, device = self.collector, self.collector.device
+        keepers = {name: policy.acted for name, policy in collector.policies.items() if self.keeps_features}
+        for acted in keepers.values():
+            acted.steps = []
+        try:
+            arrays = collector.collect(self.pacing.steps_per_round)
+            rollouts = to_device({name: with_host_start(batch, device) for name, batch in arrays.items()}, device)
+            for name in keepers.keys() - collector.reordered:
+                keepers[name].assign_to(rollouts[name])
+            return rollouts
+        finally:
+            for acted in keepers.values():
+                acted.steps = None
 
 
 def choose_chunk_length(given: int | None, has_memory: bool, n_steps: int, batch_size: int, whole: bool) -> int:

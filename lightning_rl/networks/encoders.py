@@ -143,14 +143,20 @@ class _Image(Encoder):
         self.layers = nn.Sequential()
         width = channels
         for next_width, kernel, stride, padding in plan:
-            self.layers.extend(nn.Sequential(nn.Conv2d(width, next_width, kernel, stride, padding), nn.ReLU()))
+            self.layers.extend(nn.Sequential(nn.Conv2d(width, next_width, kernel, stride, padding), nn.ReLU(True)))
             width = next_width
         flat = self.layers(torch.zeros(1, channels, *self.sides)).numel()
         self.layers.extend(nn.Sequential(nn.Flatten(), nn.Linear(flat, n_features), nn.ReLU()))
+        for layer in self.layers:
+            if isinstance(layer, nn.Conv2d | nn.Linear):  # torch's own start would shrink the signal at every layer
+                nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+                nn.init.zeros_(cast(Tensor, layer.bias))
 
     @override
     def forward(self, observation: Tensor) -> Tensor:
         image = observation.movedim(-1, -3) if self.channels_last else observation
         # Convolutions are nearly twice as fast with the channels last in memory, and bytes are the cheapest to move.
-        image = image.reshape(image.shape[0], -1, *self.sides).movedim(1, -1).contiguous().movedim(-1, 1)
-        return self.layers(((image.float() - self.offset) if self.offset else image) / self.scale)
+        image = image.reshape(image.shape[0], -1, *self.sides)
+        pixels = image.movedim(1, -1) if self.channels_last else torch.stack(image.unbind(1), dim=-1)
+        pixels = pixels.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
+        return self.layers((pixels.sub_(self.offset) if self.offset else pixels).div_(self.scale).movedim(-1, 1))

@@ -24,6 +24,7 @@ from lightning_rl.networks.layers import Activation
 from lightning_rl.networks.matching import MatchScorer
 from lightning_rl.networks.memory import Memory
 from lightning_rl.networks.normalizers import ObservationNormalizer
+from lightning_rl.networks.reuse import ActedFeatures
 from lightning_rl.networks.text import TextEncoder, TextOptions, WordEncoder
 
 PLAIN_LAYERS = (nn.Identity, nn.Linear, nn.Conv2d, nn.Flatten, nn.ReLU, nn.ELU, nn.SiLU, nn.LayerNorm, nn.Embedding)
@@ -78,6 +79,7 @@ class Policy(nn.Module):
                 raise InputError("text.pretrained needs text to read, and an encoder that you give has its own text.")
         self._layout = space_tree(observation_space)
         self.memory: Memory | None = None
+        self.acted = ActedFeatures()
 
     @override
     def forward(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Choice, Tensor | None]:
@@ -139,7 +141,11 @@ class Policy(nn.Module):
     def features(self, observation: Tree, memory: Tensor | None, start: Tensor) -> tuple[Tensor, Tensor | None]:
         """One step: [row, n] features, and the next memory."""
         features = self.encode(observation)
-        return (features, None) if memory is None else self.memory(features, memory, start)  # type: ignore[misc]
+        if memory is not None:
+            features, memory = self.memory(features, memory, start)  # type: ignore[misc]
+        if self.acted.steps is not None:
+            self.acted.steps.append(features)
+        return features, memory
 
     def encode(self, observation: Tree) -> Tensor:
         return self.encoder(observation if self.normalizer is None else self.normalizer(observation))
@@ -147,6 +153,8 @@ class Policy(nn.Module):
     def batch_features(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """Many steps: [time * env * agent, n] features, computed through time, and the encoder's own losses."""
         losses: dict[str, Tensor] = {}
+        if (known := self.acted.of(batch)) is not None:
+            return known, losses
         if type(self.encoder).forward_with_losses is Encoder.forward_with_losses:  # it reads only the observation
             features = self.encode(map_tree(as_rows, batch.observation))
         else:

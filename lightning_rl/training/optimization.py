@@ -95,7 +95,8 @@ class Optimization:
         if context.ranks.size > 1 and sum(weight.numel() for weight in trained) >= LARGE_NETWORK:
             context.in_ddp = frozenset(map(id, trained))
         if self.compiled is None:
-            self.compiled = updates_ahead * (1 + minibatch_size / SMALL_MINIBATCH) >= WORTH_COMPILING
+            enough = updates_ahead * (1 + minibatch_size / SMALL_MINIBATCH) >= WORTH_COMPILING
+            self.compiled = enough and not _bound_by_convolutions(context.module)
 
     def stop(self) -> None:
         self.context = None
@@ -164,6 +165,11 @@ def _with_frozen_group(optimizer: Optimizer, state: State) -> None:
     """A saved state may list only the parameters that were trained."""
     if len(state["param_groups"]) < len(optimizer.param_groups):
         state["param_groups"] = [*state["param_groups"], optimizer.state_dict()["param_groups"][-1]]
+
+
+def _bound_by_convolutions(module: LightningModule) -> bool:
+    """On the CPU, compiled code calls the same kernels for those, and gains nothing."""
+    return module.device.type == "cpu" and any(isinstance(layer, nn.Conv2d) for layer in module.modules())
 
 
 def _obstacle_to_compiling(module: LightningModule) -> str | None:
