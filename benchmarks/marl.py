@@ -10,25 +10,27 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.contestants import Stopwatch, report, time_fit
+from benchmarks.contestants import time_fit
+from benchmarks.rows import BUDGET
+from benchmarks.stopwatch import Stopwatch, report
 from lightning_rl.tasks.particles.world import EPISODE_STEPS, GROUP, ParticleWorld
 
-N_ENVS, N_EPOCHS, N_MINIBATCHES, N_ROUNDS, RATE, GAMMA, LAMBDA = 128, 4, 2, 14, 3e-3, 0.9, 0.7
+N_ENVS, N_EPOCHS, N_MINIBATCHES, N_ROUNDS, RATE, GAMMA, LAMBDA = 128, 4, 2, 10, 3e-3, 0.9, 0.7
 ROUND = N_ENVS * EPISODE_STEPS
 
 
-def ours(seed: int, watch: Stopwatch) -> dict[str, float]:
+def ours(seed: int, watch: Stopwatch) -> None:
     options = {
         "env": "lightning_rl.tasks.particles.parallel_env",
         "n_envs": N_ENVS,
-        "total_timesteps": N_ROUNDS * ROUND,
+        "total_timesteps": BUDGET,
     }
     options |= {"n_steps": EPISODE_STEPS, "chunk_length": EPISODE_STEPS, "batch_size": ROUND // N_MINIBATCHES}
     options |= {"n_epochs": N_EPOCHS, "learning_rate": RATE, "gamma": GAMMA, "gae_lambda": LAMBDA}
     options |= {"policy.memory": "gru", "policy.central_critic": "observations", "policy.normalize_observations": False}
     options |= {"env_kwargs.credit": "mover", "normalize_rewards": False, "max_grad_norm": 5}
     args = [f"--model.{name}={value}" for name, value in options.items()]
-    return time_fit(["--model=PPO", f"--seed_everything={seed}", "--trainer.accelerator=cpu", *args], watch)
+    time_fit(["--model=PPO", f"--seed_everything={seed}", "--trainer.accelerator=cpu", *args], watch)
 
 
 def _torchrl_world(n_envs: int, seed: int) -> Any:
@@ -74,7 +76,7 @@ def _torchrl_world(n_envs: int, seed: int) -> Any:
     return Env()
 
 
-def theirs(seed: int, watch: Stopwatch) -> dict[str, float]:
+def theirs(seed: int, watch: Stopwatch) -> None:
     from benchmarl.algorithms import MappoConfig
     from benchmarl.environments.common import TaskClass
     from benchmarl.experiment import Experiment, ExperimentConfig
@@ -130,10 +132,10 @@ def theirs(seed: int, watch: Stopwatch) -> dict[str, float]:
         task = Particles("particles", {})
         Experiment(task, algorithm, actor, seed, config, critic, [Timed()]).run()
         watch.stop(N_ROUNDS * ROUND)
-    return {"return": float(np.mean(returns)), "updates": len(updates)}
+    watch.figures |= {"return": float(np.mean(returns)), "updates": len(updates)}
 
 
 if __name__ == "__main__":
-    stopwatch = Stopwatch(2 * ROUND)
-    outcome = (theirs if sys.argv[1] == "benchmarl" else ours)(int(sys.argv[2]), stopwatch)
-    report(outcome | stopwatch.figures)
+    stopwatch = Stopwatch(2 * ROUND, N_ROUNDS * ROUND)
+    (theirs if sys.argv[1] == "benchmarl" else ours)(int(sys.argv[2]), stopwatch)
+    report(stopwatch.figures)

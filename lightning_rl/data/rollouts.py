@@ -7,7 +7,8 @@ from typing import override
 import numpy as np
 import torch
 
-from lightning_rl.data.rounds import RoundDataset
+from lightning_rl.data.collector import Collector
+from lightning_rl.data.rounds import Pacing, RoundDataset
 from lightning_rl.data.transfer import BYTES_AT_ONCE, split_tree, to_device, with_host_start
 from lightning_rl.envs.trees import Tree, leaves, map_tree
 from lightning_rl.errors import InputError, check_count

@@ -17,9 +17,9 @@ def seen_from(group: str, vectors: Mapping[str, Tensor]) -> Tensor:
     """
     own = vectors[group]
     seats = torch.arange(own.shape[-2], device=own.device)
-    team = own[..., (seats[:, None] + seats) % len(seats), :].flatten(-2)
+    team = own.index_select(-2, ((seats[:, None] + seats) % len(seats)).flatten()).reshape(*own.shape[:-1], -1)
     others = [vector.flatten(-2)[..., None, :] for name, vector in vectors.items() if name != group]
-    return torch.cat([team, *(other.expand(*team.shape[:-1], -1) for other in others)], dim=-1)
+    return torch.cat([team, *(other.expand(*team.shape[:-1], -1) for other in others)], dim=-1) if others else team
 
 
 def joint_observations(policies: Mapping[str, Policy], observations: Mapping[str, Tree]) -> dict[str, Tensor]:

@@ -14,21 +14,24 @@ from lightning_rl.errors import check_choice, check_count
 
 LARGE_PRODUCT = 6_000_000
 """Multiplications, from which oneDNN's kernels pay for their set-up."""
+MKL_LAGS = all(torch.cpu.get_capabilities().get(name) for name in ("sse4a", "avx512_f"))
+"""MKL uses AVX-512 on Intel's processors alone, and only AMD's have SSE4a."""
 LARGE_TANH = 12_000
 MAX_WIDTH = 32_768
 
 
 class Linear(nn.Linear):
-    """On the CPU, a large product goes through a 1x1 convolution.
+    """On an AMD processor with AVX-512, a large product goes through a 1x1 convolution.
 
-    That is torch's one differentiable way to oneDNN, which on AMD processors has twice the speed of its default, MKL.
+    That is torch's one differentiable way to oneDNN, which there has twice the speed of its default, MKL.
     """
 
     @override
     def forward(self, input: Tensor) -> Tensor:
-        n_in, n_out, size = self.in_features, self.out_features, input.numel()
-        small = is_exporting() or size * n_out < LARGE_PRODUCT
-        if small or min(n_in, n_out) <= 16 or size % (16 * n_in) or not input.is_cpu:
+        if not MKL_LAGS or is_exporting() or input.numel() * self.out_features < LARGE_PRODUCT:
+            return F.linear(input, self.weight, self.bias)
+        n_in, n_out = self.in_features, self.out_features
+        if min(n_in, n_out) <= 16 or input.numel() % (16 * n_in) or not input.is_cpu:
             return F.linear(input, self.weight, self.bias)
         images = input.reshape(16, -1, 1, n_in).permute(0, 3, 1, 2)  # torch keeps fewer than 16 from oneDNN
         outputs = F.conv2d(images, self.weight[..., None, None], self.bias)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.errors import check_choice
+from lightning_rl.networks.gru import unroll_gru
 
 RecurrentKind = Literal["gru", "lstm"]
 
@@ -60,6 +61,8 @@ class RecurrentMemory(Memory):
     @override
     def unroll(self, inputs: Tensor, state: Tensor, start: Tensor) -> Tensor:
         """Where episodes start midway, each piece of one gets a column of its own, so that one call does it all."""
+        if inputs.is_cpu and not self.is_lstm:
+            return unroll_gru(self.rnn, inputs, state, start)
         state = state.masked_fill(start[0, :, None].to(state.device, non_blocking=True), 0.0)
         if not start[1:].any():
             return self.run(inputs, state)[0]

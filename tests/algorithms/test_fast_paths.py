@@ -1,24 +1,28 @@
 """Each shortcut against the plain way that it stands for."""
 
 import signal
+from functools import partial
 
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
-from lightning_rl import A2C
+from lightning_rl import A2C, PPO
 from lightning_rl.cli.main import main
 from lightning_rl.data.collector import Collector
 from lightning_rl.data.evaluation import Evaluation
 from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.networks import ActorCritic
 from lightning_rl.networks.layers import mlp
+from lightning_rl.networks.memory import Memory, RecurrentMemory
 from tests.helpers import QUICK_TEST, SignalAt, callback, fit, same_weights, train, weights
 
 QUICK = {"env": "CartPole-v1", "evaluation": Evaluation(episodes=1, validations=0), "total_timesteps": 256, "n_envs": 4}
 
 
-def test_large_layers_give_torchs_own_outputs_and_gradients():
+def test_large_layers_give_torchs_own_outputs_and_gradients(monkeypatch):
+    monkeypatch.setattr("lightning_rl.networks.layers.MKL_LAGS", True)
     ours = mlp(40, [64, 64], 3, "tanh", None)
     plain = nn.Sequential(nn.Linear(40, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 3))
     plain.load_state_dict(ours.state_dict())
@@ -27,6 +31,36 @@ def test_large_layers_give_torchs_own_outputs_and_gradients():
     torch.testing.assert_close(
         *(torch.autograd.grad(net(inputs).square().mean(), [*net.parameters()]) for net in (ours, plain))
     )
+
+
+@pytest.mark.parametrize("chance_of_start", [0.0, 0.2, 1.0])
+def test_the_unrolled_gru_gives_torchs_own_outputs_and_gradients(chance_of_start):
+    torch.manual_seed(0)
+    memory = RecurrentMemory(3, 5)
+    inputs, state = torch.randn(7, 4, 3, requires_grad=True), torch.randn(4, 5, requires_grad=True)
+    start, direction = torch.rand(7, 4) < chance_of_start, torch.randn(7, 4, 5)
+    ours, step_by_step = memory.unroll(inputs, state, start), Memory.unroll(memory, inputs, state, start)
+    torch.testing.assert_close(ours, step_by_step)
+    leaves = [inputs, state, *memory.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(each, leaves, direction) for each in (ours, step_by_step)))
+
+
+@pytest.mark.parametrize("memory", [None, "gru", "transformer"])
+def test_ppo_takes_its_targets_from_the_features_of_acting(memory):
+    class Checked(PPO):
+        def targets(self, group, rollout):
+            policy = self.policies[group]
+            assert policy.acted.of(rollout) is not None
+            assert policy.acted.of(rollout._replace(observation=rollout.next_observation)) is None
+            reused = super().targets(group, rollout)
+            policy.acted.forget()
+            torch.testing.assert_close(reused, super().targets(group, rollout), rtol=1e-4, atol=1e-4)
+            checked.append(group)
+            return reused
+
+    checked = []
+    train(Checked(**QUICK, n_steps=32, n_epochs=2, policy=partial(ActorCritic, memory=memory)))
+    assert len(checked) == 2
 
 
 def test_one_pass_over_a_rollout_equals_two():

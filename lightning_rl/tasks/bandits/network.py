@@ -61,10 +61,15 @@ class PerArmMemory(RecurrentMemory):
         self.state_size *= arms
 
     @override
-    def run(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        per_arm = outcomes(inputs).flatten(1, 2)
-        outputs, next_state = super().run(per_arm, state.reshape(state.shape[0] * self.arms, -1))
-        return outputs.reshape(*inputs.shape[:2], -1), next_state.reshape(state.shape)
+    def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        per_arm = outcomes(inputs).flatten(0, 1)
+        outputs, next_state = super().step(per_arm, state.reshape(per_arm.shape[0], -1))
+        return outputs.reshape(inputs.shape[0], -1), next_state.reshape(state.shape)
+
+    @override
+    def unroll(self, inputs: Tensor, state: Tensor, start: Tensor) -> Tensor:
+        per_arm, starts = outcomes(inputs).flatten(1, 2), start.repeat_interleave(self.arms, dim=1)
+        return super().unroll(per_arm, state.reshape(per_arm.shape[1], -1), starts).reshape(*start.shape, -1)
 
 
 class PerArm(nn.Module):
