@@ -4,27 +4,39 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks import own, peers, pixels_and_robots, scale
+import torch
+
+from benchmarks import own, peers, scale
 from benchmarks.rows import ROWS
 from reproduce.pages import put_table
 
-PARTS = ("cartpole", "marl", "pong", "cheetah", "engines", "overhead", "commands", "scale")
+PARTS = ("rows", "marl", "cartpole", "cheetah", "engines", "overhead", "commands", "scale")
+
+
+def usual_rows() -> list[str]:
+    """A processor without bf16 would imitate it, very slowly."""
+    has_bf16 = any(value for name, value in torch.cpu.get_capabilities().items() if "bf16" in name)
+    return [name for name, row in ROWS.items() if has_bf16 or row.precision == "32-true"]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="Of the cartpole part.")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=usual_rows(), help="Of the part `rows`.")
     parser.add_argument("--repeats", type=int, default=3, help="Seeds, whose median counts.")
     parser.add_argument("--peers", help="A Python that has the peers. By default they are installed under .venv.")
     parser.add_argument("--checkout", type=Path, help="A clone of github.com/jvking/text-games, for its two configs.")
     parser.add_argument("--write-docs", action="store_true", help="Put the tables into the docs.")
     options = parser.parse_args()
+
+    def python() -> str:
+        return options.peers or peers.install_peers()
+
     parts = {
-        "cartpole": lambda: peers.cartpole(options.peers or peers.install_peers(), options.rows, options.repeats),
-        "marl": lambda: peers.marl(options.peers or peers.install_peers(), options.repeats),
-        "pong": lambda: pixels_and_robots.pong_table(options.repeats),
-        "cheetah": lambda: pixels_and_robots.cheetah_table(options.repeats),
+        "rows": lambda: peers.side_by_side(python(), options.rows, options.repeats),
+        "marl": lambda: peers.marl(python(), options.repeats),
+        "cartpole": lambda: peers.whole_runs("cartpole", python(), options.repeats),
+        "cheetah": lambda: peers.whole_runs("cheetah", python(), options.repeats),
         "overhead": lambda: own.overhead(options.checkout),
     } | {"engines": own.engines, "commands": own.commands, "scale": scale.scale}
     disagree = False

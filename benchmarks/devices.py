@@ -12,7 +12,8 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.contestants import Stopwatch, time_fit
+from benchmarks.contestants import time_fit
+from benchmarks.stopwatch import Stopwatch
 from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.runs.devices import cuda_fault, gpu_pays
 from reproduce.pages import ROOT
@@ -70,7 +71,7 @@ def speeds(n_gpus: int) -> str:
                 continue
             with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as notes:
                 way = [f"--trainer.accelerator={accelerator}", f"--model.compile={compile}"]
-                time_fit([*args, *way, "--model.evaluation.episode_limit=10"], watch := Stopwatch(warm_up))
+                time_fit([*args, *way], watch := Stopwatch(warm_up))
             row.append(f"{watch.figures['steps_per_second']:,.0f}" + " (plain)" * ("plain step" in notes.getvalue()))
         rows.append([*row, "GPU" if gpu_pays(model) else "CPU"])
         print(*rows[-1], file=sys.stderr, flush=True)
