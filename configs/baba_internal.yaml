@@ -7,11 +7,11 @@ model:
   class_path: lightning_rl.PPO
   init_args:
     env: lightning_rl/BabaInternal-v0
-    total_timesteps: 491520
+    total_timesteps: 393216
     n_envs: 1024
     n_steps: 16
-    batch_size: 4096
-    n_epochs: 4
+    batch_size: 2048
+    n_epochs: 2
     learning_rate: {start: 1.0e-2, end: 1.0e-3}
     gamma: 0.9
     gae_lambda: 0.8

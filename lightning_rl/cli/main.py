@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -46,3 +47,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(stop.code or 0)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+
+
+def program() -> int:
+    """`main`, for a process that then ends. Freeing torch's objects one by one would keep it for two more seconds."""
+    # Registered first, it runs last, and hides only Triton's list of the objects that were not freed.
+    atexit.register(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 2))
+    code = main()
+    atexit.unregister(gc.unfreeze)
+    return code
