@@ -9,7 +9,7 @@ import torch
 import tests.toys  # noqa: F401 (registers the toy environments)
 
 # Ranks and workers then start without importing torch again.
-multiprocessing.set_forkserver_preload(["tests.toys", "tests.helpers", "lightning_rl.cli.fit", "torch._dynamo"])
+multiprocessing.set_forkserver_preload(["lightning_rl.cli.fit"])
 
 
 @pytest.fixture(autouse=True)

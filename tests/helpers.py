@@ -7,15 +7,23 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
 import torch
 from pytorch_lightning import Callback, Trainer
 
+import tests.toys  # noqa: F401 (registers the toy environments, in other processes too)
 from lightning_rl.cli.main import main
 from lightning_rl.networks import Encoder
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "lightning_rl"]
 QUICK_TEST = ["--model.evaluation.episodes=4", "--model.evaluation.validation_episodes=2", "--report=false"]
+
+
+def sample(cases, *usual):
+    """Parameters of which `scripts/test` runs the usual ones, and `-m exhaustive` the others."""
+    assert all(case in cases for case in usual)
+    return [pytest.param(case, marks=() if case in usual else pytest.mark.exhaustive) for case in cases]
 
 
 def quiet_trainer(**options):
@@ -105,6 +113,14 @@ def callback(cls, **init_args):
     return "--trainer.callbacks+=" + json.dumps(
         {"class_path": f"{cls.__module__}.{cls.__name__}", "init_args": init_args}
     )
+
+
+class Diary(Callback):
+    """Writes to a file that it never closes."""
+
+    def on_train_end(self, trainer, model):
+        Diary.file = Path(f"diary_{trainer.global_rank}.txt").open("w")  # noqa: SIM115
+        Diary.file.write("done")
 
 
 def free_port():

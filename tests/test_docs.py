@@ -21,6 +21,19 @@ from tests.helpers import QUICK_TEST, ROOT, fit, results
     ],
 )
 def test_the_examples_run_and_learn(page, least_returns):
+    follow(page)
+    for name, least in least_returns.items():
+        assert results(f"logs/{name}")["metrics"]["test/return"] >= least, name
+
+
+def test_the_tutorial_ends_with_a_working_thermostat(capsys):
+    follow("tutorial.md")
+    assert results("logs/room")["env_steps"] == 20_480
+    assert results("logs/room")["metrics"]["test/success"] > 0.9
+    assert float(re.findall(r"It is (.+) degrees", capsys.readouterr().out)[0]) == pytest.approx(20, abs=0.5)
+
+
+def follow(page):
     sys.path.insert(0, str(Path.cwd()))
     for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL):
         if language != "sh":
@@ -32,8 +45,6 @@ def test_the_examples_run_and_learn(page, least_returns):
                 assert main(command[3:]) == 0
             else:
                 runpy.run_path(command[1])
-    for name, least in least_returns.items():
-        assert results(f"logs/{name}")["metrics"]["test/return"] >= least, name
 
 
 @pytest.mark.parametrize("column", [0, 1], ids=["theirs", "ours"])

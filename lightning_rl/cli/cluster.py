@@ -15,6 +15,7 @@ from submitit.core.utils import FailedJobError
 from submitit.helpers import DelayedSubmission
 
 from lightning_rl.cli.jobs import Job
+from lightning_rl.cli.launching import spawn
 from lightning_rl.errors import InputError
 from lightning_rl.files import write_text
 
@@ -34,7 +35,8 @@ class Task:
         # The run inherits an ignored signal, so only this process answers submitit's.
         handler = signal.signal(signal.SIGUSR2, signal.SIG_IGN)
         # Told of Slurm's one task, Lightning would not start a rank for each device.
-        self._process = self.job.start({name: value for name, value in os.environ.items() if name != "SLURM_NTASKS"})
+        variables = {name: value for name, value in os.environ.items() if name != "SLURM_NTASKS"}
+        self._process = self.job.start(variables, spawn)
         signal.signal(signal.SIGUSR2, handler)
         signal.signal(signal.SIGTERM, lambda *_: self._save())
         while self._process and self._process.poll() is None:  # a handler could not wait within a wait

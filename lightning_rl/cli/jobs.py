@@ -1,11 +1,10 @@
 """One run of a sweep or a search, as a process that can be stopped and started again."""
 
 import fcntl
-import subprocess
-import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import yaml
 
@@ -58,18 +57,16 @@ class Job:
     def _saved_files(self) -> Digests | None:
         return get_state(read_checkpoint(self.folder.last, lazily=True))["files"]
 
-    def start(self, variables: Mapping[str, str]) -> subprocess.Popen[bytes] | None:
+    def start[Process](
+        self, variables: Mapping[str, str], launch: Callable[[list[str], BinaryIO, Mapping[str, str]], Process]
+    ) -> Process | None:
         """Its process, or None if the run has finished."""
         with reporting_write_errors(self.log):
             self.log.parent.mkdir(parents=True, exist_ok=True)
         with self.log.open("ab") as log:
             # The process inherits this lock, so one that outlived a killed sweep is waited for.
             fcntl.flock(log, fcntl.LOCK_EX)
-            if self.finished:
-                return None
-            command = [sys.executable, "-m", "lightning_rl", "fit", *self._arguments()]
-            # In a session of its own, a run hears Ctrl-C once, from its runner, and not from the terminal as well.
-            return subprocess.Popen(command, stdout=log, stderr=log, env=variables, start_new_session=True)
+            return None if self.finished else launch(["fit", *self._arguments()], log, variables)
 
     def _arguments(self) -> list[str]:
         path = self.folder.path

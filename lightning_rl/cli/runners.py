@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +12,7 @@ from typing import Protocol
 import torch
 
 from lightning_rl.cli.jobs import Job
+from lightning_rl.cli.launching import Forked
 from lightning_rl.errors import Stopped
 from lightning_rl.runs.signals import STOP_SIGNALS
 
@@ -34,13 +34,13 @@ class ThisMachine:
     """Each job takes the `gpus_each` visible GPUs that the fewest others use. With 0 it sees them all."""
 
     def __init__(self, gpus_each: int) -> None:
-        self.gpus_each, self._processes = gpus_each, dict[Job, subprocess.Popen[bytes] | None]()
+        self.gpus_each, self._processes = gpus_each, dict[Job, Forked | None]()
         self._held: dict[Job, list[str]] = {}
 
     def start(self, job: Job) -> None:
         taken = [gpu for gpus in self._held.values() for gpu in gpus]
         self._held[job] = own = sorted(visible_gpus(), key=taken.count)[: self.gpus_each]
-        self._processes[job] = job.start(os.environ | ({VISIBLE: ",".join(own)} if own else {}))
+        self._processes[job] = job.start(os.environ | ({VISIBLE: ",".join(own)} if own else {}), Forked)
 
     def stop(self, job: Job, number: int) -> None:
         if process := self._processes.get(job):

@@ -16,7 +16,7 @@ from lightning_rl.cli.configs import shipped_configs
 from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.cli.main import main
 from lightning_rl.reports.tables import summarize
-from tests.helpers import COMMAND, QUICK_TEST, ROOT, fit, results, rows, same_weights, weights
+from tests.helpers import COMMAND, QUICK_TEST, ROOT, Diary, callback, fit, results, rows, same_weights, weights
 
 BABA = [
     "--config=baba_internal",
@@ -257,6 +257,13 @@ def test_a_stopped_sweep_resumes():
     assert "Resuming" in Path("sweep/seed_0.log").read_text()
     assert same_weights("sweep/seed_0/checkpoints/last.ckpt", fit("alone", *run))
     assert rows("sweep/seed_0") == rows("alone")
+
+
+def test_a_sweeps_run_takes_two_ranks_and_loses_no_open_file():
+    args = [*CARTPOLE, "--trainer.accelerator=cpu", "--trainer.devices=2", callback(Diary)]
+    assert main(["sweep", *args, "--seeds", "0", "--run_dir=sweep"]) == 0
+    assert results("sweep/seed_0")["device"] == "2 x CPU"
+    assert Path("diary_0.txt").read_text() == "done"
 
 
 def test_a_sweep_reports_a_failed_run(capsys):

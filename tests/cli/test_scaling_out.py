@@ -39,7 +39,7 @@ def test_jobs_share_out_the_visible_gpus(each, expected, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3,5,7")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
     given = []
-    monkeypatch.setattr(Job, "start", lambda _, variables: given.append(variables["CUDA_VISIBLE_DEVICES"]))
+    monkeypatch.setattr(Job, "start", lambda _, variables, launch: given.append(variables["CUDA_VISIBLE_DEVICES"]))
     machine, jobs = ThisMachine(each), [Job("", {}, RunFolder("run"), {}) for _ in range(5)]
     for job in jobs[:4]:
         machine.start(job)

@@ -10,7 +10,7 @@ from lightning_rl.cli.configs import shipped_configs
 from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.cli.main import main
 from tests.checkout import write_checkout
-from tests.helpers import SaveEachRank, SignalAt, callback, fit, results, rows, run_on_two_ranks, same_weights
+from tests.helpers import SaveEachRank, SignalAt, callback, fit, results, rows, run_on_two_ranks, same_weights, sample
 
 N_ENVS = 4
 RESUMED_ON_TWO_RANKS = {
@@ -89,7 +89,15 @@ def test_resuming_is_exact(name):
     assert results("broken")["metrics"] == results("unbroken")["metrics"]
 
 
-@pytest.mark.parametrize("name", [name for name in shipped_configs() if not name.startswith(ALIKE)])
+@pytest.mark.parametrize(
+    "name",
+    sample(
+        [name for name in shipped_configs() if not name.startswith(ALIKE)],
+        "baba_internal",
+        "story_drrn",
+        "pendulum_sac",
+    ),
+)
 def test_two_ranks_agree_and_resume_exactly(name):
     args, halfway = tiny(name)
     assert run_on_two_ranks(*args, "--run_dir=unbroken", callback(SaveEachRank)) == [0, 0]
