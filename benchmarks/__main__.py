@@ -6,11 +6,11 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import own, peers, scale
+from benchmarks import commands, own, peers, saving, scale
 from benchmarks.rows import ROWS
 from reproduce.pages import put_table
 
-PARTS = ("rows", "marl", "cartpole", "cheetah", "engines", "overhead", "commands", "scale")
+PARTS = ("rows", "marl", "cartpole", "cheetah", "engines", "overhead", "commands", "scale", "saving")
 
 
 def usual_rows() -> list[str]:
@@ -38,7 +38,7 @@ def main() -> int:
         "cartpole": lambda: peers.whole_runs("cartpole", python(), options.repeats),
         "cheetah": lambda: peers.whole_runs("cheetah", python(), options.repeats),
         "overhead": lambda: own.overhead(options.checkout),
-    } | {"engines": own.engines, "commands": own.commands, "scale": scale.scale}
+    } | {"engines": own.engines, "commands": commands.commands, "scale": scale.scale, "saving": saving.saving}
     disagree = False
     for part in options.parts:
         for name, table in parts[part]():

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from benchmarks.own import first_seconds
 from lightning_rl.envs.text import choice_game_space
-from reproduce.tables import table
+from reproduce.results import table
 
 
 class ManyChoices(gymnasium.Env):

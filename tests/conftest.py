@@ -1,6 +1,9 @@
+import atexit
+import gc
 import multiprocessing
 import os
 import sys
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
@@ -44,3 +47,13 @@ def few_baseline_episodes(monkeypatch):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        usual = item.get_closest_marker("usual")
+        if usual and not any(fnmatch(item.callspec.id, pattern) for pattern in usual.args):
+            item.add_marker("exhaustive")
+    gc.freeze()  # or each full collection would search the million objects of torch's import
+    atexit.register(gc.unfreeze)

@@ -7,7 +7,6 @@ import sys
 import time
 from pathlib import Path
 
-import pytest
 import torch
 from pytorch_lightning import Callback, Trainer
 
@@ -18,12 +17,6 @@ from lightning_rl.networks import Encoder
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "lightning_rl"]
 QUICK_TEST = ["--model.evaluation.episodes=4", "--model.evaluation.validation_episodes=2", "--report=false"]
-
-
-def sample(cases, *usual):
-    """Parameters of which `scripts/test` runs the usual ones, and `-m exhaustive` the others."""
-    assert all(case in cases for case in usual)
-    return [pytest.param(case, marks=() if case in usual else pytest.mark.exhaustive) for case in cases]
 
 
 def quiet_trainer(**options):

@@ -20,6 +20,7 @@ from tests.helpers import QUICK_TEST, ROOT, fit, results
         ("extending.md", {"curious": 150, "reinforce": 150, "python": 150, "tilt": 8, "fading": 30}),
     ],
 )
+@pytest.mark.usual("environments*")
 def test_the_examples_run_and_learn(page, least_returns):
     follow(page)
     for name, least in least_returns.items():
@@ -48,6 +49,7 @@ def follow(page):
 
 
 @pytest.mark.parametrize("column", [0, 1], ids=["theirs", "ours"])
+@pytest.mark.usual("ours")
 def test_both_columns_for_users_of_stable_baselines3_run(column):
     snippets, names = python_in("stable-baselines3.md")[column::2], {}
     assert len(snippets) == 10

@@ -115,6 +115,7 @@ def runner(path, about):
     ("name", "path"),
     [*((name, "agent.onnx") for name in CASES), *((name, "agent.pt2") for name in ("a2c", "lstm", "drrn"))],
 )
+@pytest.mark.usual("ppo-*onnx", "gru-*onnx", "sac-*onnx", "drrn-*pt2")
 def test_it_gives_predict_s_actions_on_a_thousand_observations(name, path):
     agent = trained(CASES[name])
     assert export(agent, path) == [Path(path)]

@@ -28,6 +28,7 @@ class RunningMoments(nn.Module):
     mean: Tensor
     variance: Tensor
     scale: Tensor
+    limit = CLIP
 
     def __init__(self, shape: tuple[int, ...] = ()) -> None:
         super().__init__()
@@ -58,7 +59,7 @@ class RunningMoments(nn.Module):
 
     @override
     def forward(self, values: Tensor) -> Tensor:
-        return ((values.float() - self.mean) * self.scale).clamp(-CLIP, CLIP)
+        return ((values.float() - self.mean) * self.scale).clamp(-self.limit, self.limit)
 
 
 class ChannelMoments(RunningMoments):
@@ -68,6 +69,8 @@ class ChannelMoments(RunningMoments):
         self.sides = (-3, -2) if reading.channels_last else (-2, -1)
         super().__init__(tuple(1 if axis - len(shape) in self.sides else size for axis, size in enumerate(shape)))
         self.offset, self.span = reading.offset, reading.scale
+        # A lone pixel on a plain ground lies this root from the mean. The usual limit would make all such alike.
+        self.limit = 3 * math.sqrt(math.prod(shape[side] for side in self.sides))
         self.mean.fill_(self.offset)
         self.variance.fill_(self.span**2)
         self._update_scale()

@@ -91,6 +91,7 @@ def test_every_space_is_learned_and_honoured(env_kwargs):
     ("algorithm", "memory"),
     [(partial(PPO, n_epochs=2), "lstm"), (A2C, "gru"), (partial(PPO, n_epochs=2), "transformer"), (A2C, "lru")],
 )
+@pytest.mark.usual("A2C-gru")
 def test_memory_masks_dicts_and_unlike_agents_combine(algorithm, memory):
     policy = partial(ActorCritic, memory=memory, memory_size=16, normalize_observations=True)
     options = {"n_steps": 16, "total_timesteps": 10_000, "learning_rate": 3e-3, "normalize_rewards": True}

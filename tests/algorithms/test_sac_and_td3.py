@@ -73,6 +73,7 @@ def test_the_best_actions_and_their_values_are_found(name):
 
 
 @pytest.mark.parametrize("name", METHODS)
+@pytest.mark.usual("TD3")
 def test_an_absent_agent_teaches_nothing(name):
     model = train(METHODS[name](f"{__name__}.LeavesEarly", gamma=0, learning_rate=2e-3, total_timesteps=3200))
     assert Agent(model).predict({"hand_1": [0.0]})[0]["hand_1"] == pytest.approx([13], abs=0.3)

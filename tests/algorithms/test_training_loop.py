@@ -90,6 +90,7 @@ def small(algorithm, **changes):
 
 
 @pytest.mark.parametrize("algorithm", BASES)
+@pytest.mark.usual("PPO", "DQN")
 def test_every_hyperparameter_changes_the_result(algorithm):
     reference = train(small(algorithm))
     assert same_weights(reference, train(small(algorithm)))

@@ -80,6 +80,7 @@ def test_the_saved_config_reruns_the_run_and_the_seed_matters():
 
 
 @pytest.mark.parametrize("env", ["tests.toys.Relay", "lightning_rl/Story-v0"], ids=["agents", "a vocabulary"])
+@pytest.mark.exhaustive
 def test_a_run_does_not_depend_on_the_hash_seed(env):
     args = [*COMMAND, "fit", *CARTPOLE, f"--model.env={env}", "--trainer.accelerator=cpu"]
     runs = [subprocess.Popen([*args, f"--run_dir={seed}"], env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"]
@@ -242,6 +243,7 @@ def test_a_sweep_runs_each_seed_and_setting_and_summarises_them(capsys):
     assert "another config" in capsys.readouterr().err
 
 
+@pytest.mark.exhaustive
 def test_a_stopped_sweep_resumes():
     run = [*CARTPOLE, "--trainer.accelerator=cpu", "--model.total_timesteps=32000"]
     args = ["sweep", *run, "--seeds", "0", "1", "--jobs=1", "--run_dir=sweep"]
@@ -259,6 +261,7 @@ def test_a_stopped_sweep_resumes():
     assert rows("sweep/seed_0") == rows("alone")
 
 
+@pytest.mark.exhaustive
 def test_a_sweeps_run_takes_two_ranks_and_loses_no_open_file():
     args = [*CARTPOLE, "--trainer.accelerator=cpu", "--trainer.devices=2", callback(Diary)]
     assert main(["sweep", *args, "--seeds", "0", "--run_dir=sweep"]) == 0

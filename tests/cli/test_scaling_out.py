@@ -87,6 +87,7 @@ class PreEmpt(Callback):
             wait_for(lambda: model.stop_requested)
 
 
+@pytest.mark.exhaustive
 def test_a_pre_empted_task_saves_and_is_requeued():
     job = Job("", ExperimentCLI("fit", [*POLE, callback(PreEmpt)]).model.config(), RunFolder("run"), {})
     executor = submitit.LocalExecutor("submitted", max_num_timeout=3)

@@ -72,6 +72,7 @@ def test_a_search_prunes_by_validations_and_goes_on_where_it_stopped(monkeypatch
 
 
 @pytest.mark.reports
+@pytest.mark.exhaustive
 def test_a_killed_search_ends_with_a_winner_and_a_report():
     args = [
         *POLE,

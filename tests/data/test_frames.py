@@ -87,6 +87,7 @@ def pieces():
 
 
 @pytest.mark.parametrize("memory", ["null", "gru"])
+@pytest.mark.usual("null")
 def test_a_large_buffer_resumes_exactly_from_its_pieces(memory, monkeypatch):
     args = [*FILM, f"--model.policy.memory={memory}"]
     unbroken = fit("unbroken", *args)

@@ -22,8 +22,10 @@ from lightning_rl.envs.text import choice_game_space
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.networks import QNetwork
 from lightning_rl.networks.conventions import default_action_scale
+from lightning_rl.networks.normalizers import ObservationNormalizer
 from lightning_rl.runs import RunRecorder
 from lightning_rl.runs.checkpoint_file import get_state, read_checkpoint
+from lightning_rl.training.ranks import Ranks
 from tests.helpers import QUICK_TEST, Noisy, SignalAt, callback, fit, results, rows, same_weights, train
 
 LAST = "run/checkpoints/last.ckpt"
@@ -116,6 +118,16 @@ ORDINARY = {
 @pytest.mark.parametrize("name", ORDINARY)
 def test_ordinary_environments_are_learned(name):
     assert score(ppo(echo(**ORDINARY[name]))) == 4
+
+
+def test_the_normaliser_keeps_rare_pixels_apart():
+    normalizer = ObservationNormalizer(spaces.Box(0, 255, (40, 40, 1), np.uint8))
+    images = torch.zeros(3, 40, 40, 1, dtype=torch.uint8)
+    images[:, 2, 7, 0] = torch.tensor([100, 150, 200])
+    normalizer.observe(images[:, None, None], None, Ranks())
+    dim, middle, bright = normalizer(images)[:, 2, 7, 0].tolist()
+    assert bright - middle == pytest.approx(middle - dim, rel=1e-3)
+    assert middle > dim
 
 
 def test_maddpg_takes_nested_actions():

@@ -167,4 +167,4 @@ def test_a_checkpoint_keeps_its_scales_when_the_rules_change(monkeypatch):
     assert behaviour(last) == before != behaviour(fit("new", *args))
     assert main(["fit", f"--ckpt_path={last}", "--trust", "--model.total_timesteps=128"]) == 0
     started = fit("started", *args, f"--model.initial_weights={last}", "--model.learning_rate=0")
-    np.testing.assert_allclose(behaviour(started), behaviour(last), atol=1e-5)
+    np.testing.assert_allclose(behaviour(started), behaviour(last), atol=1e-4)

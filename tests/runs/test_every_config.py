@@ -10,7 +10,7 @@ from lightning_rl.cli.configs import shipped_configs
 from lightning_rl.cli.experiment import ExperimentCLI
 from lightning_rl.cli.main import main
 from tests.checkout import write_checkout
-from tests.helpers import SaveEachRank, SignalAt, callback, fit, results, rows, run_on_two_ranks, same_weights, sample
+from tests.helpers import SaveEachRank, SignalAt, callback, fit, results, rows, run_on_two_ranks, same_weights
 
 N_ENVS = 4
 RESUMED_ON_TWO_RANKS = {
@@ -74,6 +74,19 @@ pytestmark = pytest.mark.usefixtures("few_baseline_episodes")
 
 
 @pytest.mark.parametrize("name", shipped_configs())
+@pytest.mark.usual(
+    "baba_internal",
+    "baba_rules",
+    "bandit_cups",
+    "cartpole_dqn",
+    "cartpole_memory_ppo",
+    "home_dqn",
+    "particles_maddpg",
+    "pendulum_td3",
+    "pong_ppo",
+    "story_drrn",
+    "tictactoe_ppo",
+)
 def test_resuming_is_exact(name):
     args, halfway = tiny(name)
     unbroken = fit("unbroken", *args)
@@ -91,13 +104,9 @@ def test_resuming_is_exact(name):
 
 @pytest.mark.parametrize(
     "name",
-    sample(
-        [name for name in shipped_configs() if not name.startswith(ALIKE)],
-        "baba_internal",
-        "story_drrn",
-        "pendulum_sac",
-    ),
+    [name for name in shipped_configs() if not name.startswith(ALIKE)],
 )
+@pytest.mark.usual("story_drrn")
 def test_two_ranks_agree_and_resume_exactly(name):
     args, halfway = tiny(name)
     assert run_on_two_ranks(*args, "--run_dir=unbroken", callback(SaveEachRank)) == [0, 0]

@@ -65,6 +65,7 @@ def strangers_run(trainer=None, model=None, states=None):
         {"callbacks": [spec("callbacks.OnExceptionCheckpoint", dirpath="mine")]},
     ],
 )
+@pytest.mark.usual("trainer[012]")
 def test_a_strangers_trainer_changes_nothing_outside_its_run_folder(trainer):
     strangers_run(trainer)
     before = files(but="run")

@@ -88,6 +88,7 @@ def go_through(folder, options):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.usual("gru", "drrn", "sac", "ppo", "dqn")
 def test_fit_resume_test_and_load_keep_to_the_device(name):
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
         most = process.submit(go_through, Path.cwd(), CASES[name]).result()

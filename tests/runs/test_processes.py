@@ -51,6 +51,7 @@ def start(*args):
 @pytest.mark.parametrize(
     ("args", "number"), [(PPO, signal.SIGINT), (DQN, signal.SIGTERM), (PPO, signal.SIGKILL), (DQN, signal.SIGKILL)]
 )
+@pytest.mark.usual("args3-9")
 def test_a_signalled_run_resumes_to_the_same_weights(args, number):
     process = start(*args)
     time.sleep(0.1)
@@ -89,6 +90,7 @@ def test_devices_is_all_it_takes_and_ctrl_c_stops_every_rank():
     assert len(torch.load(LAST)["lightning_rl"]["ranks"]) == 2
 
 
+@pytest.mark.exhaustive
 def test_two_nodes_under_torchrun():
     launch = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
     launch += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
@@ -143,6 +145,7 @@ class RankZeroFails(Callback):
             time.sleep(600)  # as in a collective of NCCL, which does not notice
 
 
+@pytest.mark.exhaustive
 def test_rank_zero_s_exception_ends_the_others():
     process = start(*PPO, "--trainer.devices=2", callback(RankZeroFails))
     _, errors = process.communicate(timeout=120)  # which waits for every process that shares the pipes

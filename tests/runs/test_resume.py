@@ -61,6 +61,7 @@ def test_resuming_is_exact(args):
 
 @pytest.mark.parametrize("memory", ["gru", "lstm", "transformer", "lru"])
 @pytest.mark.parametrize("args", [A2C, [*DQN, "--model.buffer_size=200"]], ids=["A2C", "DQN"])
+@pytest.mark.usual("DQN-gru", "A2C-transformer", "A2C-lstm")
 def test_resuming_is_exact_with_each_memory(args, memory):
     test_resuming_is_exact([*args, f"--model.policy.memory={memory}", "--model.policy.memory_size=8"])
 

@@ -123,6 +123,7 @@ def short_run(config):
 
 
 @pytest.mark.parametrize("variant", ["external", "internal", "mixed"])
+@pytest.mark.usual("internal")
 def test_the_study_learns_and_carries_over(variant):
     checkpoint = short_run(f"baba_{variant}")
     metrics = results("run")["metrics"]
@@ -139,6 +140,7 @@ def test_the_study_learns_and_carries_over(variant):
     assert info == {"success": True}
 
 
+@pytest.mark.exhaustive
 def test_without_attention_the_held_out_rules_are_not_learned():
     short_run("baba_no_attention")
     metrics = results("run")["metrics"]

@@ -48,6 +48,7 @@ def test_the_policy_treats_all_kinds_alike_but_for_what_it_learns_of_their_names
     assert not torch.allclose(reader(boards), before, atol=1e-7, rtol=0)
 
 
+@pytest.mark.exhaustive
 def test_the_agent_learns_to_break_a_rule_for_held_out_pairs(monkeypatch):
     monkeypatch.setattr("lightning_rl.tasks.baba.envs.baselines.LEVELS", 50)
     options = {"env_kwargs": "{tasks: [break_stop], size: 8, max_steps: 30}", "total_timesteps": 16_384, "n_envs": 64}

@@ -58,6 +58,7 @@ def test_the_informative_arm_names_the_good_one():
 
 
 @pytest.mark.parametrize(("model_based", "stays"), [(False, [1, 0, 0, 1]), (True, [1, 1, 0, 0])])
+@pytest.mark.usual("True*")
 def test_stay_probabilities_of_scripted_players(model_based, stays):
     bandit, action = make_bandit(200, "two_step"), np.zeros(200, int)
     bandit.begin(np.arange(200))
@@ -85,6 +86,7 @@ def test_bad_arguments(kwargs, message):
         make_bandit(1, **kwargs)
 
 
+@pytest.mark.exhaustive
 def test_the_cups_are_learned_and_predict_keeps_the_memory():
     args = ["--model.env_kwargs.p=0.9", "--model.total_timesteps=1e6", "--model.evaluation.episodes=20000"]
     agent = lightning_rl.load(fit("run", "--config=bandit_cups", *args))

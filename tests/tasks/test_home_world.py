@@ -57,6 +57,7 @@ def test_q_learning_is_the_textbook_update():
     ("name", "least", "most"),
     [("tabular", 0.45, 1), ("linear", 0.3, 0.47), ("linear_pairs", 0.45, 1), ("dqn", 0.45, 1)],
 )
+@pytest.mark.usual("tabular*")
 def test_each_learner_learns(name, least, most):
     fit("run", f"--config=home_{name}", "--model.epochs=60", "--model.n_envs=4", *QUICK_TEST)
     result = results("run")

@@ -153,6 +153,7 @@ AIDS += ["--model.policy.goal_head=true", "--model.policy.told_topic=true"]
         ("particles_maddpg", 96_000, ["--model.n_envs=64", "--model.batch_size=256"]),
     ],
 )
+@pytest.mark.usual("particles_attention*")
 def test_a_language_emerges_and_shuffling_it_loses_the_gain(config, steps, options):
     checkpoint = short_run("run", config, steps, *AIDS, *options)
     metrics = results("run")["metrics"]

@@ -208,6 +208,7 @@ def test_no_choice_before_the_end_is_an_error():
         Agent(drrn()).predict({"text": "Зал", "choices": ()})
 
 
+@pytest.mark.exhaustive
 def test_the_story_is_learned_and_evaluation_adds_no_words():
     options = ["--model.total_timesteps=48000", "--model.evaluation.episodes=500", "--model.evaluation.validations=0"]
     agent = lightning_rl.load(

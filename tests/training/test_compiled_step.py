@@ -50,6 +50,7 @@ def untraceable(model):
 
 
 @pytest.mark.parametrize("name", METHODS)
+@pytest.mark.usual("PPO", "DQN")
 def test_the_two_steps_agree(name, monkeypatch):
     plain_steps, backward = [], torch.Tensor.backward
     monkeypatch.setattr(torch.Tensor, "backward", lambda *args, **more: plain_steps.append(backward(*args, **more)))
@@ -63,6 +64,7 @@ def test_the_two_steps_agree(name, monkeypatch):
     assert compiled.rows.latest | ignored == pytest.approx(plain.rows.latest | ignored, abs=1e-3, rel=1e-3)
 
 
+@pytest.mark.exhaustive
 def test_target_kl_stops_both_steps_at_the_same_update():
     compiled, plain = both_ways(partial(PPO, **ROLLOUTS), target_kl=1e-5, learning_rate=0.01)
     assert 3 <= compiled.global_step == plain.global_step < 12
@@ -106,6 +108,7 @@ def test_without_a_compiler_the_plain_step_runs(monkeypatch, capsys):
     assert "no Python.h" in capsys.readouterr().err
 
 
+@pytest.mark.exhaustive
 def test_a_change_in_mid_run_reaches_the_compiled_step():
     class Patch(Callback):
         def on_train_epoch_start(self, trainer, model):
@@ -165,6 +168,7 @@ def test_the_default_follows_the_updates_ahead_and_a_resumed_run_keeps_the_choic
     assert rows("run") == rows("unbroken")
 
 
+@pytest.mark.exhaustive
 def test_two_compiled_ranks_resume_exactly():
     args = [*ARGS, "--model.compile=true"]
     assert run_on_two_ranks(*args, "--run_dir=unbroken") == [0, 0]

@@ -41,7 +41,7 @@ class RoleGeometry(nn.Module):
         x, y = things.x, things.y
         dx, dy = ((axis[:, None] - axis[..., None]).clamp(-FAR, FAR) + FAR for axis in (x, y))
         offsets = F.embedding(dx * (2 * FAR + 1) + dy, self.offset_features)  # [row, i, j, feature]
-        both = roles.mT[:, :, None, :, None] * roles.mT[:, None, :, None]  # [row, role, role, i, j]
+        both = roles.mT[:, :, None, None] * roles.mT[:, None, :, :, None]  # [row, role of j, role of i, i, j]
         pairs = both.flatten(3).flatten(1, 2) @ offsets.flatten(1, 2)
         nearness = (1 - torch.stack([x, y, board[1] - 1 - x, board[0] - 1 - y], dim=-1) / 2).clamp(min=0)
         return torch.cat([pairs.flatten(1), (roles.mT @ nearness).flatten(1)], dim=1)
