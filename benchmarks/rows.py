@@ -32,8 +32,8 @@ class Row(NamedTuple):
 
     @property
     def peers(self) -> list[str]:
-        in_sbx = self.algorithm != "A2C" and self.network in ("mlp", "cnn")
-        return ["sb3", "sbx"] if in_sbx else ["sb3"]
+        """SBX has no A2C, no memory and no torch networks. On images its PPO has two CNNs where the others share one."""
+        return ["sb3", "sbx"] if self.algorithm != "A2C" and self.network == "mlp" else ["sb3"]
 
 
 def _ppo(n_envs: int, n_steps: int, batch_size: int, n_epochs: int, steps: int, **more: float) -> Row:

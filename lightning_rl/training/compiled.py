@@ -19,6 +19,7 @@ from lightning_rl.training.losses import LossFunction, Report, total_and_report
 OPTIONS = {"size_asserts": False, "fallback_random": True}  # the last draws the numbers that the plain step would
 CPU_OPTIONS = {"cpp_wrapper": True, "cpp.use_decompose_tanh": True}
 CUDA_OPTIONS = {"triton.cudagraphs": True}
+NEGLIGIBLE = 1e-32
 MAX_GRAPHS = 6
 """For one loss. Each new shape takes one, and so does each new value of a Python number that the loss reads."""
 UNCHANGING = re.compile(
@@ -73,13 +74,18 @@ class TracedAdam:
             elif decay:
                 gradient = gradient + decay * weight
             count.add_(1)
-            mean.lerp_(gradient, 1 - beta1)
-            square.lerp_(gradient.square(), 1 - beta2)
-            first, second = (
-                1 - beta ** count.clamp(max=20 / (1 - beta)) for beta in (beta1, beta2)
-            )  # underflow is slow
-            weight.sub_(rate / first * mean / (square.sqrt() * second.rsqrt() + group["eps"]))
+            mean.copy_(_flushed(mean.lerp(gradient, 1 - beta1)))
+            square.copy_(_flushed(square.lerp(gradient.square(), 1 - beta2)))
+            first, second = (1 - beta ** count.clamp(max=20 / (1 - beta)) for beta in (beta1, beta2))
+            # Stacking stores these two. Otherwise the compiler would work out the powers again for every weight.
+            size, correction = torch.stack([rate / first, second.rsqrt().to(rate.device)])
+            weight.sub_(size * mean / (square.sqrt() * correction + group["eps"]))
         return list(gradients)
+
+
+def _flushed(average: Tensor) -> Tensor:
+    """A dead unit's averages decay into subnormal numbers and stay there, and processors are slow with those."""
+    return average.masked_fill(average.abs() < NEGLIGIBLE, 0.0)
 
 
 def _static(tensor: Tensor) -> Tensor:
