@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
     @property
     def peers(self) -> list[str]:
-        """SBX has no A2C, no memory and no torch networks. On images its PPO has two CNNs where the others share one."""
+        """SBX has no A2C, no memory and no torch networks. On images its PPO has two CNNs, not a shared one."""
         return ["sb3", "sbx"] if self.algorithm != "A2C" and self.network == "mlp" else ["sb3"]
 
 

@@ -16,6 +16,7 @@ from lightning_rl.envs.recipe import EnvRecipe
 from lightning_rl.networks import ActorCritic
 from lightning_rl.networks.layers import mlp
 from lightning_rl.networks.memory import Memory, RecurrentMemory
+from lightning_rl.tasks.baba.network.things import list_things
 from tests.helpers import QUICK_TEST, SignalAt, callback, fit, same_weights, train, weights
 
 QUICK = {"env": "CartPole-v1", "evaluation": Evaluation(episodes=1, validations=0), "total_timesteps": 256, "n_envs": 4}
@@ -96,3 +97,10 @@ def test_a_run_on_a_vector_env_resumes_exactly():
     assert main(["fit", *args, *stopping]) == 128 + signal.SIGTERM
     assert main(["fit", "--ckpt_path=broken/checkpoints/last.ckpt", "--trust"]) == 0
     assert same_weights("broken/checkpoints/last.ckpt", fit("unbroken", *args))
+
+
+def test_one_board_is_listed_as_a_batch_lists_it():
+    grid = (torch.rand(1, 5, 7, 3) < 0.1).to(torch.int8)
+    alone, twice = list_things(grid), list_things(grid.repeat(2, 1, 1, 1))
+    assert [part[0].tolist() for part in alone] == [part[1].tolist() for part in twice]
+    assert alone.present.sum() == grid.sum() > 1

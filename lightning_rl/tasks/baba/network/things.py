@@ -24,6 +24,9 @@ class Things(NamedTuple):
 def list_things(grid: Tensor) -> Things:
     """From a [row, y, x, channel] grid of bytes."""
     n_rows, height, width, n_channels = grid.shape
+    if n_rows == 1 and len(found := grid[0].nonzero()):  # in `predict`, where each call counts and nothing is padded
+        y, x, channel = found.T[:, None]
+        return Things(channel, x, y, torch.ones_like(x, dtype=torch.bool))
     index = _set_bytes(grid.flatten()).int()
     row, place = index // (height * width * n_channels), index % (height * width * n_channels)
     counts = torch.bincount(row, minlength=n_rows)
