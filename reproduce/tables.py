@@ -254,7 +254,7 @@ def headline(runs: Runs) -> str:
         [
             "[Baba Is You](docs/baba.md), rules on the board",
             "One seed of four learns, in 4M steps",
-            f"Each of ten seeds wins at least {held_out:.1%} of held-out levels, in 0.5M steps",
+            f"Each of ten seeds wins at least {held_out:.1%} of held-out levels, in 0.4M steps",
         ],
         [
             "[Keke levels](docs/baba.md#planning), 1 s each",
