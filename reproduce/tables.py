@@ -257,19 +257,19 @@ def headline(runs: Runs) -> str:
             f"Each of ten seeds wins at least {held_out:.1%} of held-out levels, in 0.4M steps",
         ],
         [
-            "[Keke levels](docs/baba.md#planning), 1 s each",
+            "[Keke levels](docs/baba.md#planning) solved, with 1 s for each",
             "67 of 93 ([Keke-AI-PY](https://github.com/ADockhorn/Keke-AI-PY))",
             f"{_keke_solved(runs, 'levels', 'novelty', LOST_IN_KEKE_ENGINE)} win in the competition's engine",
         ],
         [
-            "[Emergent language](docs/language.md): return / end reward / symbols",
+            "[Emergent language](docs/language.md): return / last reward / symbols said",
             "-8.2 / -0.05 / 4.5, in 38M steps",
-            f"{spoken.triple(runs, 'particles_unaided')}, in 2M steps, with no labels either",
+            f"{spoken.triple(runs, 'particles_unaided')}, in 2M steps, also without labels",
         ],
         [
             "[Five-armed bandit](docs/bandits.md), 100 pulls",
             "78.7 (RL²), 78.3 (Gittins)",
-            f"{runs.mean('bandit_independent', 'return', 1)} with a memory of tallies, "
+            f"{runs.mean('bandit_independent', 'return', 1)} with a memory that counts wins, "
             f"{runs.mean('bandit_plain_gru', 'return', 1)} with a plain GRU",
         ],
         [
@@ -283,7 +283,7 @@ def headline(runs: Runs) -> str:
             f"{john[0]}, of an optimum of {john[1]}",
         ],
         [
-            "[Machine of Death](docs/text.md#drrn), and with reworded choices",
+            "[Machine of Death](docs/text.md#drrn): as written, and reworded",
             "11.2, 10.5",
             f"{machine}, with memory and a pretrained encoder",
         ],
