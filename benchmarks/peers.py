@@ -49,7 +49,7 @@ def _run(python: str, module: str, args: Sequence[str], cache: str) -> dict[str,
     if child.returncode:
         sys.exit(f"{' '.join(command)} failed:\n{child.stderr}")
     figures = json.loads(child.stdout.splitlines()[-1])
-    figures |= {"seconds": time.time() - started, "start_up": figures.pop("warm_at", math.nan) - started}
+    figures |= {"start_up": figures.pop("warm_at", math.nan) - started}
     print(*args, json.dumps(figures), file=sys.stderr, flush=True)
     return figures
 

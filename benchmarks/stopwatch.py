@@ -2,8 +2,6 @@
 
 import json
 import math
-import resource
-import sys
 import time
 
 
@@ -25,5 +23,4 @@ class Stopwatch:
 
 def report(figures: dict[str, float]) -> None:
     """As the last line of output, for the process that started this one."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print("\n" + json.dumps(figures | {"megabytes": peak}))
+    print("\n" + json.dumps(figures))
