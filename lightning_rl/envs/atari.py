@@ -1,17 +1,22 @@
 """The Arcade Learning Environment, with the preprocessing of Mnih et al. (2015)."""
 
+import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, SupportsFloat, TypeGuard, override
+from dataclasses import replace
+from typing import TYPE_CHECKING, SupportsFloat, TypeGuard, cast, override
 
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
+from lightning_rl.envs.lookup import GivenWrapper, Simulator, Source, class_of
 from lightning_rl.envs.protocol import State, Step
+from lightning_rl.envs.scoring import layers_of
 from lightning_rl.envs.single_agent import SOLE_GROUP
 from lightning_rl.envs.trees import Tree
 from lightning_rl.envs.vector_batch import VectorBatch
+from lightning_rl.errors import InputError
 
 if TYPE_CHECKING:
     from ale_py import Action, ALEInterface, AtariEnv
@@ -22,6 +27,42 @@ FIRE = 1
 
 def is_atari(source: object) -> TypeGuard[EnvSpec]:
     return isinstance(source, EnvSpec) and str(source.entry_point).startswith("ale_py.")
+
+
+def with_raw_frames(source: Source, wrappers: Sequence[GivenWrapper]) -> Source:
+    """`StandardAtari` skips frames itself, and has no use for colours."""
+    if is_atari(source) and StandardAtari in map(class_of, wrappers):
+        return replace(source, kwargs=source.kwargs | {"frameskip": 1, "obs_type": "grayscale"})
+    return source
+
+
+def spare_rom_loads(simulator: Simulator) -> None:
+    if type(getattr(simulator.unwrapped, "ale", None)).__name__ == "ALEInterface":
+        vars(simulator.unwrapped)["ale"] = Emulator(cast("AtariEnv", simulator.unwrapped))
+
+
+def play_whole_games(simulator: Simulator) -> None:
+    for layer in layers_of(simulator):
+        if isinstance(layer, AtariPreprocessing | StandardAtari):
+            layer.terminal_on_life_loss = False
+
+
+def wrappers_of_vector_env(name: str) -> Sequence[GivenWrapper]:
+    """Ale-py's vector environment preprocesses, so the separate copies of evaluation must too."""
+    return [StandardAtari] if re.match(r"(ale_py:)?ALE/", name) else ()
+
+
+def vector_batch(
+    one: Simulator,
+    wrappers: Sequence[GivenWrapper],
+    n_envs: int,
+    kwargs: Mapping[str, object],
+    info_keywords: Sequence[str],
+) -> AtariBatch:
+    """As many games as `n_envs`, each like `one`."""
+    if type(one) is not StandardAtari or len(wrappers) > 1:
+        raise InputError("ale-py's vector environment takes no wrapper but StandardAtari.")
+    return AtariBatch(one, n_envs, kwargs, info_keywords)
 
 
 class StandardAtari(gymnasium.Wrapper):

@@ -6,13 +6,13 @@ from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import gymnasium
 import pettingzoo
 from gymnasium.envs.registration import EnvSpec
 
-from lightning_rl.envs.atari import AtariBatch, Emulator, StandardAtari, is_atari
+from lightning_rl.envs import atari
 from lightning_rl.envs.checks import CheckedEnv, explain
 from lightning_rl.envs.gymnasium_batch import GymnasiumBatch
 from lightning_rl.envs.infos import OLD_GYM
@@ -22,7 +22,6 @@ from lightning_rl.envs.lookup import (
     Simulator,
     Source,
     as_wrapper,
-    class_of,
     creator_of,
     extras,
     find_source,
@@ -37,9 +36,6 @@ from lightning_rl.envs.turn_based import TurnBasedBatch
 from lightning_rl.envs.vector_batch import VectorBatch
 from lightning_rl.envs.wrapper_statistics import Statistics, WrapperStatistics
 from lightning_rl.errors import InputError, missing_extra, suggestion
-
-if TYPE_CHECKING:
-    from ale_py import AtariEnv
 
 SIMULATORS = (gymnasium.Env, pettingzoo.ParallelEnv, pettingzoo.AECEnv)
 WRAPPERS = "env_wrappers"
@@ -101,11 +97,9 @@ class EnvRecipe:
 
     def _make_here(self, source: Source, n_envs: int) -> BatchedEnv:
         wrapped_by = WRAPPERS if self.wrappers else "last_action_and_reward" * self.last_action_and_reward
-        if self.vectorized and is_atari(source):
-            if self.last_action_and_reward or list(map(class_of, self.wrappers)) != [StandardAtari]:
-                raise InputError("ale-py's vector environment takes no wrapper but StandardAtari.")
+        if self.vectorized and atari.is_atari(source):
             with closing(self._simulator(source)) as one:
-                return AtariBatch(cast(StandardAtari, one), n_envs, source.kwargs | self.kwargs, self.info_keywords)
+                return atari.vector_batch(one, self.wrappers, n_envs, source.kwargs | self.kwargs, self.info_keywords)
         if self.vectorized:
             if not getattr(source, "vector_entry_point", None) or wrapped_by:
                 raise InputError(f"vectorized needs an id with a vector_entry_point, and no {wrapped_by or WRAPPERS}.")
@@ -133,8 +127,7 @@ class EnvRecipe:
         return SeparateAgents(batch) if parallel and not self.share_weights else batch
 
     def _simulator(self, source: Source, **more: object) -> Simulator:
-        if is_atari(source) and StandardAtari in map(class_of, self.wrappers):
-            source = replace(source, kwargs=source.kwargs | {"frameskip": 1, "obs_type": "grayscale"})
+        source = atari.with_raw_frames(source, self.wrappers)
         if registered := isinstance(source, EnvSpec):
             source = partial(gymnasium.make, source, disable_env_checker=True)  # `CheckedEnv` checks every step
         if self.given is not None and more:  # a function of the user's may take no render_mode
@@ -148,8 +141,7 @@ class EnvRecipe:
                 any(cls.__module__.startswith("gym.") for cls in type(simulator).__mro__),
             )
             raise InputError(OLD_GYM if old else f"{kind} is neither a Gymnasium Env nor a PettingZoo environment.")
-        if type(getattr(simulator.unwrapped, "ale", None)).__name__ == "ALEInterface":
-            vars(simulator.unwrapped)["ale"] = Emulator(cast("AtariEnv", simulator.unwrapped))
+        atari.spare_rom_loads(simulator)
         n_own = len(layers_of(simulator)) * registered
         if self.wrappers and isinstance(simulator, pettingzoo.ParallelEnv):
             simulator = ParallelScorekeeper(simulator)
@@ -168,16 +160,15 @@ class EnvRecipe:
             statistics.set(self.statistics)
             if self.evaluating:
                 statistics.freeze()
-        for layer in layers_of(simulator) if self.evaluating else ():
-            if isinstance(layer, gymnasium.wrappers.AtariPreprocessing | StandardAtari):
-                layer.terminal_on_life_loss = False
+        if self.evaluating:
+            atari.play_whole_games(simulator)
 
 
 def recipe_for(env: object, **options: Any) -> EnvRecipe:
     """From a name, an environment, or a function or class that makes one."""
     if isinstance(env, str):
-        if options.get("vectorized") and not options.get("wrappers") and re.match(r"(ale_py:)?ALE/", env):
-            options["wrappers"] = [StandardAtari]  # the vector environment preprocesses, so evaluation must too
+        if options.get("vectorized") and not options.get("wrappers"):
+            options["wrappers"] = atari.wrappers_of_vector_env(env)
         return EnvRecipe(env, **options)
     if not isinstance(env, SIMULATORS):
         if not callable(env):
