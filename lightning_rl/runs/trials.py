@@ -19,6 +19,9 @@ class Trial:
     returns: list[float] = field(default_factory=list)
     """Of its validations."""
 
+    def __post_init__(self) -> None:
+        self.number, self.returns = int(self.number), [float(value) for value in self.returns]
+
     @property
     def score(self) -> float | None:
         """The mean of the last quarter of the validations, since a single one is noisy."""
@@ -47,8 +50,9 @@ class Trials:
 def read_trials(folder: Path) -> Trials | None:
     if not (path := folder / FILE_NAME).exists():
         return None
+    text = read_text(path)
     try:
-        saved = json.loads(read_text(path))
+        saved = json.loads(text)
         return Trials(saved["ranges"], saved["config"], [Trial(**trial) for trial in saved["trials"]])
-    except (json.JSONDecodeError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{path} is damaged: {error!r}") from error

@@ -11,7 +11,9 @@ import yaml
 
 from lightning_rl.cli.main import main
 from lightning_rl.cli.runners import ThisMachine
+from lightning_rl.errors import InputError
 from lightning_rl.runs.folder import RunFolder
+from lightning_rl.runs.trials import read_trials
 from tests.helpers import COMMAND, results
 
 POLE = ["tune", "--model=PPO", "--model.env=CartPole-v1", "--run_dir=search"]
@@ -114,3 +116,15 @@ def test_a_bad_search_is_refused_before_anything_is_written(option, named, capsy
     assert main([*POLE, RATE, option]) == 2
     assert named in capsys.readouterr().err
     assert not Path("search").exists()
+
+
+def test_edited_trials_are_read_as_numbers_or_refused():
+    def read(returns):
+        trial = {"number": 0.0, "setting": {}, "state": "finished", "returns": returns}
+        Path("trials.json").write_text(json.dumps({"ranges": [], "config": {}, "trials": [trial]}))
+        return read_trials(Path()).best
+
+    best = read(["1", "2.5"])
+    assert (f"trial_{best.number}", best.score) == ("trial_0", 2.5)
+    with pytest.raises(InputError, match=r"trials\.json is damaged.*n/a"):
+        read(["n/a"])
