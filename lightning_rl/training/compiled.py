@@ -1,4 +1,4 @@
-"""An update as one `torch.compile` graph: the loss, its gradient, the clipping and Adam.
+"""An update as one `torch.compile` graph: the loss, its gradient, the clipping and the optimiser.
 
 With a small network, an update's time goes into calls and not into arithmetic, so only the whole step is worth it.
 """
@@ -12,14 +12,13 @@ from typing import Any, override
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad
-from torch.optim import Adam, AdamW, Optimizer
 
 from lightning_rl.training.losses import LossFunction, Report, total_and_report
+from lightning_rl.training.traced import TracedOptimizer, static
 
 OPTIONS = {"size_asserts": False, "fallback_random": True}  # the last draws the numbers that the plain step would
 CPU_OPTIONS = {"cpp_wrapper": True, "cpp.use_decompose_tanh": True}
 CUDA_OPTIONS = {"triton.cudagraphs": True}
-NEGLIGIBLE = 1e-32
 MAX_GRAPHS = 6
 """For one loss. Each new shape takes one, and so does each new value of a Python number that the loss reads."""
 UNCHANGING = re.compile(
@@ -29,68 +28,6 @@ UNCHANGING = re.compile(
 
 type CompiledStep[Inputs] = Callable[[Inputs], tuple[Sequence[Tensor | None], Report]]
 """Returns the gradient of each parameter, or None for a frozen one."""
-
-
-class TracedAdam:
-    """Adam (Kingma and Ba 2015) and AdamW in plain operations, on the state of a torch optimiser."""
-
-    @staticmethod
-    def suits(optimizer: Optimizer) -> bool:
-        plain = not any(group.get("amsgrad") or group.get("maximize") for group in optimizer.param_groups)
-        return type(optimizer) in (Adam, AdamW) and plain
-
-    def __init__(self, optimizer: Optimizer, parameters: Sequence[Tensor], max_grad_norm: float | None) -> None:
-        self.groups, self.max_grad_norm = optimizer.param_groups, max_grad_norm
-        self._group_of = {weight: index for index, group in enumerate(self.groups) for weight in group["params"]}
-        self.places, self.states = [self._group_of[weight] for weight in parameters], []
-        for weight, place in zip(parameters, self.places, strict=True):
-            if not (state := optimizer.state[weight]):
-                on_device = self.groups[place]["fused"] or self.groups[place]["capturable"]
-                state["step"] = torch.zeros((), device=weight.device if on_device else "cpu")
-                state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(weight), torch.zeros_like(weight)
-            self.states.append([_static(state[name]) for name in ("step", "exp_avg", "exp_avg_sq")])
-        # A graph is compiled anew for each value of a Python number, so the rates are tensors.
-        self.rates, self._rates = _static(parameters[0].new_zeros(len(self.groups))), list[float]()
-
-    def read_rates(self) -> None:
-        if (rates := [float(group["lr"]) for group in self.groups]) != self._rates:
-            self._rates = rates
-            for held, rate in zip(self.rates, rates, strict=True):
-                held.fill_(rate)
-
-    def step(self, parameters: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
-        """Returns the clipped gradients."""
-        if self.max_grad_norm is not None:
-            norm = torch.stack([each.square().sum() for each in gradients if each is not None]).sum().sqrt()
-            scale = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
-            gradients = [None if each is None else each * scale for each in gradients]
-        for weight, gradient, place, state in zip(parameters, gradients, self.places, self.states, strict=True):
-            if gradient is None:
-                continue
-            group, rate, (count, mean, square) = self.groups[place], self.rates[place], state
-            (beta1, beta2), decay = group["betas"], group["weight_decay"]
-            if decay and group["decoupled_weight_decay"]:
-                weight.mul_(1 - rate * decay)
-            elif decay:
-                gradient = gradient + decay * weight
-            count.add_(1)
-            mean.copy_(_flushed(mean.lerp(gradient, 1 - beta1)))
-            square.copy_(_flushed(square.lerp(gradient.square(), 1 - beta2)))
-            first, second = (1 - beta ** count.clamp(max=20 / (1 - beta)) for beta in (beta1, beta2))
-            # Stacking stores these two. Otherwise the compiler would work out the powers again for every weight.
-            size, correction = torch.stack([rate / first, second.rsqrt().to(rate.device)])
-            weight.sub_(size * mean / (square.sqrt() * correction + group["eps"]))
-        return list(gradients)
-
-
-def _flushed(average: Tensor) -> Tensor:
-    """A dead unit's averages decay into subnormal numbers and stay there, and processors are slow with those."""
-    return average.masked_fill(average.abs() < NEGLIGIBLE, 0.0)
-
-
-def _static(tensor: Tensor) -> Tensor:
-    """The same memory. A CUDA graph may write in place only to parameters, since it knows that those stay put."""
-    return nn.Parameter(tensor, requires_grad=False) if tensor.is_cuda else tensor
 
 
 class _LossModule(nn.Module):
@@ -106,9 +43,13 @@ class _LossModule(nn.Module):
 
 
 def compiled_step[Inputs](
-    loss: LossFunction[Inputs], owner: nn.Module, parameters: Sequence[Tensor], total_name: str, adam: TracedAdam | None
+    loss: LossFunction[Inputs],
+    owner: nn.Module,
+    parameters: Sequence[Tensor],
+    total_name: str,
+    optimizer: TracedOptimizer | None,
 ) -> CompiledStep[Inputs]:
-    """Without `adam` it stops at the gradients. A call raises if the loss cannot be traced or compiled.
+    """Without `optimizer` it stops at the gradients. A call raises if the loss cannot be traced or compiled.
 
     Args:
         owner: The module that holds every weight which the loss reads.
@@ -121,7 +62,7 @@ def compiled_step[Inputs](
     own = [(name, index_of[weight]) for name, weight in named if weight in index_of]
     others = [(name, weight) for name, weight in named if weight not in index_of and weight.requires_grad]
     # The next replay of any CUDA graph may overwrite this one's outputs.
-    kept = [_static(torch.zeros_like(weight)) for weight in parameters if weight.is_cuda]
+    kept = [static(torch.zeros_like(weight)) for weight in parameters if weight.is_cuda]
 
     def step(inputs: Inputs) -> tuple[Sequence[Tensor | None], Report]:
         names: list[tuple[str, ...]] = []
@@ -139,13 +80,13 @@ def compiled_step[Inputs](
             raise RuntimeError("the loss reaches a weight other than through its module, which would get no gradient")
         gradients: Sequence[Tensor | None] = [found.get(index) for index in range(len(parameters))]
         with torch.no_grad():
-            gradients = gradients if adam is None else adam.step(parameters, gradients)
+            gradients = gradients if optimizer is None else optimizer.step(parameters, gradients)
             for held, gradient in zip(kept, gradients, strict=False):
                 if gradient is not None:
                     held.copy_(gradient)
         return () if kept else gradients, Report(names[0], values)
 
-    fixed = {id(each) for each in (*owner.parameters(), *kept, *chain(*(adam.states if adam else ())))}
+    fixed = {id(each) for each in (*owner.parameters(), *kept, *chain(*(optimizer.states if optimizer else ())))}
 
     def worth_checking(guards: Sequence[Any]) -> list[bool]:
         """Each call checks that its graph still holds. Checking all that cannot change took as long as the step."""

@@ -14,11 +14,12 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from lightning_rl.envs.protocol import State
-from lightning_rl.training.compiled import CompiledStep, TracedAdam, compiled_step
+from lightning_rl.training.compiled import CompiledStep, compiled_step
 from lightning_rl.training.internals import count_optimizer_step
 from lightning_rl.training.losses import Losses, LossFunction, Report, total_and_report
 from lightning_rl.training.ranks import Ranks
 from lightning_rl.training.schedules import Schedules
+from lightning_rl.training.traced import TracedOptimizer
 
 SMALL_NETWORK = 200_000
 """Weights."""
@@ -79,7 +80,7 @@ class Updater:
     def detach(self) -> None:
         self._optimizers: list[tuple[LightningOptimizer, list[Tensor]]] = []
         self._compiled: dict[tuple[Callable, bool, tuple[bool, ...]], CompiledStep] = {}
-        self._adam: TracedAdam | None = None
+        self._traced: TracedOptimizer | None = None
         self._gradients: Sequence[Tensor | None] = ()
         vars(self).pop("_context", None)
 
@@ -112,9 +113,9 @@ class Updater:
             return self.step(loss(inputs), stop_if)
         if self._at_max_steps():
             return None
-        adam = None if stop_if else self._traced_adam()
-        if (key := (loss, adam is None, trained)) not in self._compiled:
-            self._compiled[key] = compiled_step(loss, context.module, self._weights, self.name, adam)
+        traced = None if stop_if else self._traced_optimizer()
+        if (key := (loss, traced is None, trained)) not in self._compiled:
+            self._compiled[key] = compiled_step(loss, context.module, self._weights, self.name, traced)
         try:
             gradients, report = self._call(self._compiled[key], inputs)
         except Exception as error:  # if the loss itself is at fault, the plain step raises that again
@@ -125,7 +126,7 @@ class Updater:
         if stop_if and stop_if(report):
             return None
         self._gradients = gradients
-        if adam is None:
+        if traced is None:
             self.show_gradients()
             self.average_gradients()
             self._step_optimizers()
@@ -153,17 +154,17 @@ class Updater:
     def average_gradients(self) -> None:
         self._context.ranks.average_gradients([weight for weight in self._weights if weight.requires_grad])
 
-    def _traced_adam(self) -> TracedAdam | None:
+    def _traced_optimizer(self) -> TracedOptimizer | None:
         """None if something must come between the gradients and the step, or must see the step."""
         context, (optimizer, _), *others = self._context, *self._optimizers
         if others or context.ranks.size > 1 or context.module.trainer.lr_scheduler_configs:
             return None
-        if self._adam is None and TracedAdam.suits(optimizer.optimizer):
-            self._adam = TracedAdam(optimizer.optimizer, self._weights, self.max_grad_norm)
-        if self._adam is not None:
-            self._adam.max_grad_norm = self.max_grad_norm
-            self._adam.read_rates()
-        return self._adam
+        if self._traced is None and TracedOptimizer.suits(optimizer.optimizer):
+            self._traced = TracedOptimizer(optimizer.optimizer, self._weights, self.max_grad_norm)
+        if self._traced is not None:
+            self._traced.max_grad_norm = self.max_grad_norm
+            self._traced.read_rates()
+        return self._traced
 
     @contextmanager
     def _backward_pass(self, trained: list[Tensor]) -> Iterator[None]:

@@ -1,13 +1,21 @@
+from functools import partial
+
 import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Text
 from gymnasium.utils.env_checker import check_env
 
 from lightning_rl import QLearning
 from lightning_rl.cli.main import main
 from lightning_rl.data.evaluation import Evaluation
+from lightning_rl.envs.text import text_id
+from lightning_rl.errors import InputError
+from lightning_rl.networks import LinearQNetwork
+from lightning_rl.tasks.home_world.env import HomeWorld
 from lightning_rl.tasks.home_world.networks import Counts
+from lightning_rl.tasks.home_world.protocol import HomeWorldQLearning
 from lightning_rl.tasks.home_world.rules import DESCRIPTIONS, SITUATIONS
 from lightning_rl.tasks.home_world.values import exact_score, optimal_commands, sampled_score
 from tests.helpers import QUICK_TEST, fit, results, same_weights, train
@@ -38,7 +46,21 @@ def test_the_environment_by_hand():
 
 @pytest.mark.parametrize(("of", "rank"), [("table", 64), ("words", 19), ("pairs", 64)])
 def test_word_counts_alone_cannot_tell_all_situations_apart(of, rank):
-    assert torch.linalg.matrix_rank(Counts(None, of).counts) == rank
+    assert torch.linalg.matrix_rank(Counts(HomeWorld().observation_space, of).counts) == rank
+
+
+def test_other_texts_are_refused():
+    with pytest.raises(InputError, match="only the texts of Home World"):
+        Counts(Text(9))
+    quest, _, description = SITUATIONS[0]
+    seen = {"description": [text_id(description), text_id("A cellar.")], "quest": [text_id(quest)] * 2}
+    with pytest.raises(InputError, match="only the texts of Home World"):
+        Counts(HomeWorld().observation_space)({key: torch.tensor(ids) for key, ids in seen.items()})
+
+
+def test_a_run_of_few_epochs_is_not_compiled():
+    model = train(HomeWorldQLearning(policy=partial(LinearQNetwork, encoder=Counts), epochs=1))
+    assert model.optimization.compiled is False
 
 
 def test_q_learning_is_the_textbook_update():

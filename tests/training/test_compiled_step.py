@@ -12,8 +12,9 @@ from torch import nn
 from lightning_rl import A2C, DQN, DRRN, MADDPG, PPO, SAC, TD3, QLearning, Schedule
 from lightning_rl.cli.main import main
 from lightning_rl.data.evaluation import Evaluation
-from lightning_rl.networks import ActorCritic, QNetwork, SACPolicy, TD3Policy
+from lightning_rl.networks import ActorCritic, LinearQNetwork, QNetwork, SACPolicy, TD3Policy
 from lightning_rl.runs.checkpoint_file import get_state, read_checkpoint
+from lightning_rl.tasks.home_world.networks import Counts
 from lightning_rl.training import Loss
 from lightning_rl.training.internals import has_torch_hooks
 from tests.helpers import QUICK_TEST, SignalAt, callback, fit, rows, run_on_two_ranks, same_weights, train, weights
@@ -29,7 +30,8 @@ METHODS = {
     "A2C": partial(A2C, n_steps=4, policy=ROLLOUTS["policy"], optimizer_kwargs={"weight_decay": 0.1}),
     "DQN": partial(DQN, **REPLAY, **Q, optimizer_class=torch.optim.AdamW),
     "DRRN": partial(DRRN, **REPLAY, **Q),
-    "QLearning": partial(QLearning, **Q, learning_rate=0.01),
+    "QLearning": partial(QLearning, **Q, learning_rate=Schedule(0.01, 0.001), optimizer_kwargs={"weight_decay": 0.1}),
+    "momentum": partial(QLearning, **Q, learning_rate=0.001, optimizer_kwargs={"momentum": 0.5}),
     "MADDPG": partial(MADDPG, **REPLAY, policy=ROLLOUTS["policy"]),
     "SAC": partial(SAC, **REPLAY, policy=partial(SACPolicy, net_arch=(8,))),
     "TD3": partial(TD3, **REPLAY, policy=partial(TD3Policy, net_arch=(8,))),
@@ -62,6 +64,14 @@ def test_the_two_steps_agree(name, monkeypatch):
         torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-4, rtol=1e-2)
     ignored = {"train_seconds": 0}
     assert compiled.rows.latest | ignored == pytest.approx(plain.rows.latest | ignored, abs=1e-3, rel=1e-3)
+
+
+@pytest.mark.exhaustive
+def test_home_world_is_traced():
+    policy = partial(LinearQNetwork, encoder=Counts)
+    compiled, plain = both_ways(partial(QLearning, policy=policy, learning_rate=0.01), env="lightning_rl/HomeWorld-v0")
+    assert not untraceable(compiled)
+    torch.testing.assert_close(weights(compiled), weights(plain))
 
 
 @pytest.mark.exhaustive

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Literal, override
 
 import torch
-from gymnasium import Space
+from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from lightning_rl.envs.text import text_id
@@ -17,6 +17,7 @@ from lightning_rl.networks.policy import PolicyOptions
 from lightning_rl.options import Unpack
 from lightning_rl.tasks.home_world.rules import ACTIONS, OBJECTS, SITUATIONS
 
+UNKNOWN = "This encoder knows only the texts of Home World."
 FEATURES: dict[str, Callable[[str, str], Iterable[Hashable]]] = {
     "table": lambda description, quest: [(description, quest)],
     "words": lambda description, quest: words_of(description) + words_of(quest),
@@ -34,25 +35,29 @@ class Counts(Encoder):
     """
 
     counts: Tensor
+    ids: Tensor
 
     def __init__(self, observation_space: Space, of: Literal["table", "words", "pairs"] = "words") -> None:
         super().__init__()
+        if not isinstance(observation_space, spaces.Dict) or not {"description", "quest"} <= observation_space.keys():
+            raise InputError(UNKNOWN)
         features = FEATURES[check_choice("of", of, FEATURES)]
         counted = [Counter(features(description, quest)) for quest, _, description in SITUATIONS]
         columns = dict.fromkeys(feature for counter in counted for feature in counter)
         self.n_features = len(columns)
         counts = torch.tensor([[counter[column] for column in columns] for counter in counted]).float()
         self.register_buffer("counts", counts, persistent=False)
-        self._row_of = {(text_id(text), text_id(quest)): row for row, (quest, _, text) in enumerate(SITUATIONS)}
+        ids = [text_id(description) ^ text_id(quest) for quest, _, description in SITUATIONS]
+        self.register_buffer("ids", torch.tensor(ids), persistent=False)
 
     @override
     def forward(self, observation: Tree) -> Tensor:
-        try:
-            seen = zip(observation["description"].tolist(), observation["quest"].tolist(), strict=True)
-            rows = [self._row_of[pair] for pair in seen]
-        except (LookupError, TypeError) as error:
-            raise InputError("This encoder knows only the texts of Home World.") from error
-        return self.counts.index_select(0, torch.tensor(rows, device=self.counts.device))
+        seen = observation["description"] ^ observation["quest"]
+        known, situation = (seen.unsqueeze(1) == self.ids).max(1)
+        # A compiled update cannot branch on values. An unknown text is found in acting.
+        if not torch.compiler.is_compiling() and not known.all():
+            raise InputError(UNKNOWN)
+        return self.counts.index_select(0, situation)
 
 
 class TwoHeadedQNetwork(QNetwork):

@@ -15,10 +15,12 @@ from lightning_rl.errors import check_count
 from lightning_rl.networks import Batch
 from lightning_rl.networks.policy import acting
 from lightning_rl.runs.checkpoint_file import Checkpoint, get_state
-from lightning_rl.tasks.home_world.rules import DISCOUNT, SITUATIONS, STEP_LIMIT
+from lightning_rl.tasks.home_world.rules import DISCOUNT, SITUATIONS
 from lightning_rl.tasks.home_world.values import exact_score, optimal_commands, sampled_score
 
 TRAINING_EPISODES, TEST_EPISODES = 25, 50
+USUAL_LENGTH = 5
+"""Steps of a training episode, over a whole run."""
 PLATEAU_EPOCHS = 50
 CONVERGED_WITHIN = 0.01
 
@@ -47,6 +49,11 @@ class HomeWorldQLearning(QLearning):
         self.n_episodes, self.scores = 0, dict[str, list[float]](exact=[], sampled=[])
 
     @override
+    def start_training(self) -> None:
+        self._estimate_budget(self.clock.env_steps)  # which decides whether compiling pays
+        super().start_training()
+
+    @override
     def learn(self, experience: dict[str, Batch]) -> None:
         super().learn(experience)
         (step,) = experience.values()
@@ -61,7 +68,7 @@ class HomeWorldQLearning(QLearning):
     def _estimate_budget(self, env_steps: int) -> None:
         """The steps that all epochs will take at the pace so far. The clock reaches them with the last episode."""
         episodes_left = max(self.epochs * TRAINING_EPISODES - self.n_episodes, 0)
-        pace = env_steps / self.n_episodes if self.n_episodes else STEP_LIMIT
+        pace = env_steps / self.n_episodes if self.n_episodes else USUAL_LENGTH
         self.clock.budget, self.clock.anchor = (
             min(env_steps + math.ceil(pace * episodes_left), self.max_steps),
             (0, 0.0),
@@ -102,9 +109,3 @@ class HomeWorldQLearning(QLearning):
         super().on_load_checkpoint(checkpoint)
         for state in get_state(checkpoint)["ranks"][:1]:
             self.n_episodes, self.scores = state["n_episodes"], state["scores"]
-
-    @override
-    def load_rank_states(self, states: list[State]) -> bool:
-        if states:
-            self._estimate_budget(self.clock.env_steps)
-        return super().load_rank_states(states)
